@@ -1,0 +1,1 @@
+"""Bundled assets: the pretrained model."""

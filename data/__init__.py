@@ -1,0 +1,1 @@
+"""Bundled assets: the demo corpus's grammar and lexicon."""
