@@ -1,0 +1,83 @@
+"""DLStudio's English-Spanish archive: a gzipped pickle, although it is named .tar.gz."""
+
+import io
+import pickle
+import pickletools
+import re
+from typing import NoReturn
+
+from engine.corpus.files import File
+from engine.corpus.languages import choose_languages
+from engine.corpus.records import Options, Reading, Reason, Row
+from engine.errors import UserError
+
+MAX_ARCHIVE_BYTES = 64 * 1024**2
+
+_MARKS = re.compile(r"^\s*SOS\b|\bEOS\s*$")
+# The instructions that build dicts, lists, tuples, integers and strings, and no others.
+_PLAIN_OPCODE = re.compile(
+    r"PROTO|FRAME|STOP|MARK|MEMOIZE|(LONG_BIN|BIN)?(PUT|GET)"
+    r"|(EMPTY_)?(DICT|LIST|TUPLE)|TUPLE[123]|SETITEMS?|APPENDS?"
+    r"|INT|BININT[12]?|LONG1?|(SHORT_BIN|BIN)?(STRING|UNICODE)"
+)
+
+
+def is_dlstudio_archive(file: File) -> bool:
+    if file.suffix != ".tar":
+        return file.suffix in (".pkl", ".pickle")
+    with file.open() as stream:
+        return stream.read(262)[257:] != b"ustar"  # The mark of a real tar.
+
+
+def read_dlstudio(file: File, options: Options) -> Reading:
+    encoding = options.encoding or "Latin-1"
+    match _unpickle(file, encoding):
+        case (dict(entries), list(), list()):
+            source, target, languages = choose_languages(("en", "es"), options.languages, file.name)
+        case _:
+            raise _refusal(file, "it is not a dict of pairs followed by two word lists")
+
+    def row(number: int, entry: object) -> Row:
+        match entry:
+            case [str(english), str(spanish)]:
+                sides = _MARKS.sub("", english), _MARKS.sub("", spanish)
+                return number, (sides[source], sides[target])
+        return number, Reason.MALFORMED
+
+    rows = (row(number, entry) for number, entry in enumerate(entries.values(), 1))
+    return Reading("DLStudio archive", encoding, languages, rows)
+
+
+class _PlainUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
+
+
+def _unpickle(file: File, encoding: str) -> object:
+    with file.open() as stream:
+        data = stream.read(MAX_ARCHIVE_BYTES + 1)
+    if len(data) > MAX_ARCHIVE_BYTES:
+        raise _refusal(file, f"it unpacks to more than the limit of {MAX_ARCHIVE_BYTES:,} bytes")
+    try:
+        _check_instructions(data)
+        return _PlainUnpickler(io.BytesIO(data), encoding=encoding).load()
+    except (pickle.UnpicklingError, ValueError, TypeError, AttributeError, LookupError) as error:
+        raise _refusal(file, str(error)[:100]) from None
+
+
+def _check_instructions(data: bytes) -> None:
+    """Read the whole pickle as a listing before any of it is carried out."""
+    plain = {opcode for opcode in pickletools.opcodes if _PLAIN_OPCODE.fullmatch(opcode.name)}
+    for opcode, argument, _ in pickletools.genops(data):
+        if opcode not in plain:
+            raise pickle.UnpicklingError(f"it holds more than containers and text: {opcode.name}")
+        # The unpickler would set aside memory for every slot up to the one named.
+        if opcode.name.endswith("PUT") and int(argument or 0) > len(data):
+            raise pickle.UnpicklingError("it is damaged")
+
+
+def _refusal(file: File, why: str) -> UserError:
+    return UserError(
+        f"{file.name} is not a DLStudio archive ({why}). Nothing in it was run.\n"
+        "Fetch it again, or give the pairs as a tab-separated file."
+    )

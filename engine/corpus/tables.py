@@ -1,0 +1,144 @@
+"""Tab-separated files and CSV, as scripts and spreadsheets write them."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from engine.corpus.columns import CREDIT, Cells, choose_columns, is_header
+from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
+from engine.corpus.records import Options, Reading, Reason, Row
+from engine.errors import UserError
+
+SAMPLE_ROWS = 500
+_MOST_TITLE_ROWS = 10
+# The rarer a mark is inside sentences, the earlier it comes, since the first wins a tie.
+_FORMATS = {"\t": "TSV", "|": "CSV with bars", ";": "CSV with semicolons", ",": "CSV"}
+_QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
+
+Record = tuple[int, Cells]
+
+
+def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
+    lines = list(islice(filter(str.strip, text.lines()), SAMPLE_ROWS))
+    delimiter = _delimiter(lines, text)
+    unquote = delimiter == "\t" and _quoted_by_a_spreadsheet(lines)
+
+    def records() -> Iterator[Record]:
+        if delimiter == "\t":
+            return _tab_records(text.lines(), unquote)
+        return _csv_records(text.lines(), delimiter, text.name)
+
+    sample = list(islice((record for record in records() if _width(record[1])), SAMPLE_ROWS))
+    header_line, header = _find_header(sample, options)
+    body = [cells for line, cells in sample if line > header_line]
+    width = _width(header) or _usual_width(body)
+    if not body:
+        raise UserError(f"{text.name} has a header but no sentence pairs under it.")
+    body = [cells[:width] for cells in body if _width(cells) > 1]
+    source, target, languages = choose_columns(header[:width], body, hint, options, text.name)
+    width = max(width, source + 1, target + 1)
+
+    def rows() -> Iterator[Row]:
+        for line, cells in records():
+            if line <= header_line or cells == header:  # Joined files repeat their header.
+                yield line, Reason.HEADING
+            elif len(cells) > width and _width(cells) > width:
+                yield line, Reason.MALFORMED  # Nobody can say which side the stray separator is in.
+            elif len(cells) <= max(source, target):
+                yield line, Reason.MALFORMED if _width(cells) else Reason.EMPTY
+            else:
+                yield line, (cells[source], cells[target])
+
+    described = f"{_FORMATS[delimiter]}, columns {source + 1} and {target + 1}"
+    return Reading(described, text.encoding, languages, rows())
+
+
+def _width(cells: Cells) -> int:
+    """The number of cells, less the blank ones and any credit at the end."""
+    width = len(cells)
+    while width and (
+        not cells[width - 1].strip() or (width > 2 and CREDIT.match(cells[width - 1]))
+    ):
+        width -= 1
+    return width
+
+
+def _usual_width(rows: Iterable[Cells]) -> int:
+    counts = Counter(width for width in map(_width, rows) if width > 1)
+    return max(sorted(counts), key=counts.__getitem__, default=2)
+
+
+def _delimiter(lines: list[str], text: TextFile) -> str:
+    """The mark that cuts the most lines into the same number of cells."""
+
+    def agreement(delimiter: str) -> float:
+        if delimiter == "\t":
+            return sum("\t" in line.strip() for line in lines) / len(lines)
+        rows = [next(_csv_reader([line], delimiter, strict=False)) for line in lines]
+        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+        return max(widths.values(), default=0) / len(lines)
+
+    if not lines:
+        raise UserError(f"{text.name} is empty. It should have a sentence pair on each line.")
+    shares = {delimiter: agreement(delimiter) for delimiter in _FORMATS}
+    best = "\t" if shares["\t"] >= 0.5 else max(shares, key=shares.__getitem__)
+    # Prose has commas too, so a file that does not call itself a table has more to prove.
+    needed = {".csv": 0.1, ".tsv": 0.1 if best == "\t" else 0.6}.get(text.file.suffix, 0.8)
+    if shares[best] < (min(needed, 0.5) if best == "\t" else needed):
+        raise UserError(
+            f"Found only one column in {text.name}, which starts {lines[0][:40]!r}.\n"
+            "Put a tab between sentence and translation, or use two files such as "
+            "corpus.en and corpus.es."
+        )
+    return best
+
+
+def _find_header(sample: list[Record], options: Options) -> Record:
+    """The row that names the columns, under any title; line 0 if there is none."""
+    pairs_above = 0
+    for line, cells in sample[:_MOST_TITLE_ROWS]:
+        if _width(cells) > 1:
+            if is_header(cells, options):
+                return line, cells
+            pairs_above += 1
+            if pairs_above > 1:  # One may be a title with a comma in it; two are data.
+                break
+    return 0, []
+
+
+def _quoted_by_a_spreadsheet(lines: list[str]) -> bool:
+    """In a TSV a quote mark is text, unless all of them follow the rules of CSV unmistakably."""
+    cells = [cell for line in lines if "\t" in line for cell in line.split("\t") if cell]
+    marked = [cell for cell in cells if '"' in cell]
+    if not all(map(_QUOTED_CELL.fullmatch, marked)):
+        return False
+    return any('""' in cell[1:-1] for cell in marked) or len(marked) == len(cells) > 4
+
+
+def _tab_records(lines: Iterable[str], unquote: bool) -> Iterator[Record]:
+    for number, line in enumerate(lines, 1):
+        cells = line.split("\t")
+        if unquote:
+            cells = [c[1:-1].replace('""', '"') if _QUOTED_CELL.fullmatch(c) else c for c in cells]
+        yield number, cells
+
+
+def _csv_reader(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
+    csv.field_size_limit(MAX_LINE_CHARACTERS + 1)
+    ended = (line.replace("\r", " ") + "\n" for line in lines)
+    return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _csv_records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Record]:
+    number = 1
+    try:
+        for cells in _csv_reader(lines, delimiter, strict=True):
+            yield number, cells
+            number += 1 + sum(cell.count("\n") for cell in cells)
+    except csv.Error:
+        raise UserError(
+            f"Line {number:,} of {name} has a quote mark that does not close its cell.\n"
+            'Wrap that cell in quotes and double those inside it (""), or save the file with tabs.'
+        ) from None
