@@ -1,0 +1,202 @@
+"""A synchronous grammar: each rule builds an English phrase and its Spanish translation at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from engine.corpus.demo_lexicon import Lexicon
+from engine.corpus.demo_phrases import Agreement, Pattern, Phrase, pattern, word
+
+NO_SUBJECT = Agreement()
+# English patterns, each with its Spanish pattern and, optionally, how often it is picked.
+Table = dict[str, str | tuple[str, int]]
+
+
+class GrammarFile(Struct, forbid_unknown_fields=True):
+    forms: dict[str, tuple[str, str]]
+    determiners: dict[str, dict[str, str]]
+    contractions: dict[str, dict[str, str]]
+    predicates: dict[str, Table]
+    phrases: dict[str, Table]
+
+
+class Options(dict[Agreement, list["Option"]]):
+    """What may fill a slot, given the subject; worked out the first time it is needed."""
+
+    def __init__(self, find: Callable[[Agreement], list["Option"]]) -> None:
+        self._find = find
+
+    def __missing__(self, agreement: Agreement) -> list["Option"]:
+        self[agreement] = self._find(agreement)
+        return self[agreement]
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    pattern: Pattern
+    slots: tuple[Options, ...]
+    subject: int | None = None  # The slot with which the others agree.
+
+
+# A finished phrase, a rule with slots to fill, or a further choice.
+Option = Phrase | Rule | Options
+
+
+class Entry(NamedTuple):
+    english: str
+    spanish: str
+    weight: int
+
+
+_PRONOUNS = {"I": (0, 0), "you": (1, 0), "he": (2, 0), "she": (2, 1), "we": (3, 2), "they": (4, 2)}
+_PLAIN_NOUN = pattern("{determiner} {noun}", "{1} {2}")
+_ADJECTIVE_AFTER = pattern("{determiner} {adjective} {noun}", "{1} {3} {2}")
+_ADJECTIVE_BEFORE = pattern("{determiner} {adjective} {noun}", "{1} {2} {3}")
+
+
+class Grammar:
+    """Turns the names in a pattern's slots into the phrases and rules that they stand for."""
+
+    def __init__(self, file: GrammarFile, lexicon: Lexicon) -> None:
+        self.file, self.lexicon = file, lexicon
+        self.slot = cache(self._slot)
+        self.verb = cache(self._verb)
+        self.nouns = cache(lambda name, number: _always([*lexicon.noun_phrases(name, number)]))
+        self.determiners = cache(self._determiners)
+        self.adjectives = cache(self._adjectives)
+
+    def _slot(self, name: str) -> Options:
+        if "/" in name:
+            return _always(self._noun_rules(*name.split("/")))
+        if "." in name:
+            return _always(self._predicate_rules(*name.split(".")))
+        if name in _PRONOUNS:
+            return _always([word(name, "", Agreement(*_PRONOUNS[name], "name"))])
+        if name in ("quality", "condition"):
+            return Options(lambda subject: self._said_of(subject, name))
+        options: list[Option] = []
+        for english, spanish, weight in _entries(self.file.phrases[name]):
+            options += [self._rule(pattern(english, spanish))] * weight
+        return _always(options)
+
+    def _rule(self, shape: Pattern, *given: Options) -> Option:
+        """Look up the slots of a pattern, except for the first ones if they are `given`."""
+        if not shape.slots:
+            return shape.fill([], NO_SUBJECT)
+        named = [self.slot(name.lstrip("*")) for name in shape.slots[len(given) :]]
+        if shape.english == shape.spanish == "{0}":
+            return (*given, *named)[0]
+        subject = next((i for i, name in enumerate(shape.slots) if name.startswith("*")), None)
+        return Rule(shape, (*given, *named), subject)
+
+    def _predicate_rules(self, groups: str, form: str) -> list[Option]:
+        rules: list[Option] = []
+        tables = [self.file.predicates[name] for name in groups.split()]
+        for english, spanish, weight in _entries(*tables):
+            english_verb, _, english_rest = english.partition(" ")
+            spanish_verb, _, spanish_rest = spanish.partition(" ")
+            if form == "past" and self.lexicon.english.past.get(english_verb) == english_verb:
+                continue  # "I read" would have two translations.
+            # The verb becomes the first slot, which moves the others along by one.
+            for number in range(english_rest.count("{"), 0, -1):
+                spanish_rest = spanish_rest.replace(f"{{{number}}}", f"{{{number + 1}}}")
+            shape = pattern("{verb} " + english_rest, "{1} " + spanish_rest)
+            rules += [self._rule(shape, self.verb(english_verb, spanish_verb, form))] * weight
+        return rules
+
+    def _verb(self, english: str, spanish: str, form: str) -> Options:
+        english_form, spanish_form = self.file.forms[form]
+        left = self.lexicon.english.conjugate(english, english_form)
+        right = self.lexicon.spanish.conjugate(spanish, spanish_form) if spanish else [""] * 5
+        forms: list[list[Option]] = [
+            [word(*pair, NO_SUBJECT, is_verb=True)] for pair in zip(left, right, strict=True)
+        ]
+        return Options(lambda subject: forms[subject.person])
+
+    def _noun_rules(self, determiner_set: str, classes: str) -> list[Option]:
+        rules: list[Option] = []
+        allowed = self.file.determiners[determiner_set.rstrip("+")]
+        for name in self.lexicon.classes(classes):
+            nouns = self.lexicon.nouns[name]
+            for number in (each for each in nouns.numbers.split() if each in allowed):
+                determiner = self.determiners(allowed[number], number)
+                noun = self.nouns(name, number)
+                choices = [Rule(_PLAIN_NOUN, (determiner, noun), 1)] * 4
+                if determiner_set.endswith("+"):
+                    choices += self._described(determiner, nouns.ser, noun)
+                rules += choices * len(nouns.words) * (1 if number == "plural" else 2)
+        return rules
+
+    def _described(self, determiner: Options, sets: str, noun: Options) -> list[Rule]:
+        rules = []
+        for shape, place, weight in (
+            (_ADJECTIVE_AFTER, "after", 5),
+            (_ADJECTIVE_BEFORE, "before", 1),
+        ):
+            adjective = self.adjectives(sets, place)
+            if adjective[NO_SUBJECT]:
+                rules += [Rule(shape, (determiner, adjective, noun), 2)] * weight
+        return rules
+
+    def _determiners(self, names: str, number: str) -> Options:
+        by_gender: tuple[list[Option], ...] = [], []
+        for name in names.split():
+            forms = self.lexicon.determiners[number][name].split("/")
+            english = "" if name.startswith("(") else name
+            by_gender[0].append(word(english, forms[0], NO_SUBJECT))
+            by_gender[1].append(word(english, forms[-1], NO_SUBJECT))
+        return Options(lambda noun: by_gender[noun.ending % 2])
+
+    def _adjectives(self, sets: str, place: str) -> Options:
+        """The adjectives of these sets that go "before" a noun, "after" it, or "alone"."""
+        spanish = self.lexicon.spanish
+
+        @cache
+        def inflect(ending: int) -> list[Option]:
+            phrases: list[Option] = []
+            for english, base in self.lexicon.adjective_pairs(sets):
+                if place == "alone" or (place == "before") == (base in spanish.before_noun):
+                    shortened = place == "before" and ending == 0
+                    form = (
+                        spanish.before_noun[base] if shortened else spanish.adjective(base, ending)
+                    )
+                    phrases.append(word(english, form, NO_SUBJECT))
+            return phrases
+
+        return Options(lambda noun: inflect(noun.ending))
+
+    def _said_of(self, subject: Agreement, slot: str) -> list[Option]:
+        nouns = self.lexicon.nouns[subject.noun_class]
+        return self.adjectives(nouns.ser if slot == "quality" else nouns.estar, "alone")[subject]
+
+
+def expand(slot: Options, agreement: Agreement, random: Callable[[], float]) -> Phrase:
+    """Pick one of the slot's options, and fill that option's own slots in turn."""
+    rule: Option = slot
+    while isinstance(rule, Options):
+        options = rule[agreement]
+        rule = options[int(random() * len(options))]
+    if isinstance(rule, tuple):
+        return rule
+    if rule.subject is not None:
+        subject = expand(rule.slots[rule.subject], agreement, random)
+        agreement = subject[3]
+    parts = []
+    for position, part in enumerate(rule.slots):
+        parts.append(subject if position == rule.subject else expand(part, agreement, random))
+    return rule.pattern.fill(parts, agreement)
+
+
+def _always(options: list[Option]) -> Options:
+    return Options(lambda _: options)
+
+
+def _entries(*tables: Table) -> list[Entry]:
+    return [
+        Entry(english, spanish, 1) if isinstance(spanish, str) else Entry(english, *spanish)
+        for table in tables
+        for english, spanish in table.items()
+    ]

@@ -1,0 +1,136 @@
+"""The demo corpus's words, and the regular inflections of English and Spanish."""
+
+import re
+
+from msgspec import Struct
+
+from engine.corpus.demo_phrases import Agreement, Phrase, word
+
+PERSONS = range(5)
+THIRD_SINGULAR, THIRD_PLURAL = 2, 4
+
+_PRESENT = {"ar": "o as a amos an", "er": "o es e emos en", "ir": "o es e imos en"}
+_PRETERITE = {"ar": "é aste ó amos aron"} | dict.fromkeys(("er", "ir"), "í iste ió imos ieron")
+_KEEP_SOUND = {"cé": "qué", "gé": "gué", "zé": "cé"}  # busqué, pagué, crucé
+_UNACCENTED = str.maketrans("áéóú", "aeou")
+
+
+class English(Struct, forbid_unknown_fields=True):
+    """Irregular forms."""
+
+    plural: dict[str, str]
+    present: dict[str, str]
+    past: dict[str, str]
+    gerund: dict[str, str]
+
+    def with_s(self, base: str) -> str:
+        if base in self.plural:
+            return self.plural[base]
+        if base.endswith(("s", "x", "ch", "sh")):
+            return base + "es"
+        return _y_to_ie(base) + "s"
+
+    def conjugate(self, verb: str, form: str) -> list[str]:
+        """The verb for each of the five persons."""
+        match form:
+            case "present":
+                forms = self.present.get(verb, f"{verb} {verb} {self.with_s(verb)} {verb} {verb}")
+            case "past":
+                forms = self.past.get(verb, _y_to_ie(verb).removesuffix("e") + "ed")
+            case "gerund":
+                forms = self.gerund.get(verb, re.sub(r"(?<=[^e])e$", "", verb) + "ing")
+            case "infinitive":
+                forms = f"to_{verb}"
+            case _:
+                forms = verb
+        return _for_each_person(forms)
+
+
+class Spanish(Struct, forbid_unknown_fields=True):
+    """Irregular forms."""
+
+    plural: dict[str, str]
+    feminine: dict[str, str]
+    before_noun: dict[str, str]
+    present: dict[str, str]
+    past: dict[str, str]
+    gerund: dict[str, str]
+
+    def plural_of(self, singular: str) -> str:
+        if singular in self.plural:
+            return self.plural[singular]
+        if singular[-1] in "aeiouáé":
+            return singular + "s"
+        if singular[-1] == "z":
+            return singular[:-1] + "ces"
+        if singular[-1] in "ns":  # The stress stays put, so its accent goes: estación, estaciones.
+            return singular[:-2] + singular[-2:].translate(_UNACCENTED).replace("ín", "in") + "es"
+        return singular + "es"
+
+    def adjective(self, masculine: str, ending: int) -> str:
+        feminine = self.feminine.get(masculine, re.sub(r"o$", "a", masculine))
+        singular = feminine if ending % 2 else masculine
+        return self.plural_of(singular) if ending >= 2 else singular
+
+    def conjugate(self, verb: str, form: str) -> list[str]:
+        """The verb for each of the five persons."""
+        stem, kind = verb[:-2], verb[-2:]
+        match form:
+            case "present":
+                forms = self.present.get(verb) or _add_endings(stem, _PRESENT[kind])
+            case "past":
+                forms = self.past.get(verb) or _add_endings(stem, _PRETERITE[kind])
+            case "gerund":
+                forms = self.gerund.get(verb, stem + ("ando" if kind == "ar" else "iendo"))
+            case _:
+                forms = verb
+        return _for_each_person(forms)
+
+
+class NounClass(Struct, forbid_unknown_fields=True):
+    """Nouns that make sense in the same places, and the sets of adjectives that suit them."""
+
+    words: list[str]
+    numbers: str = "singular plural"
+    ser: str = ""
+    estar: str = ""
+
+
+class Lexicon(Struct, forbid_unknown_fields=True):
+    nouns: dict[str, NounClass]
+    groups: dict[str, str]
+    adjectives: dict[str, list[str]]
+    determiners: dict[str, dict[str, str]]
+    english: English
+    spanish: Spanish
+
+    def classes(self, names: str) -> list[str]:
+        return [each for name in names.split() for each in self.groups.get(name, name).split()]
+
+    def noun_phrases(self, noun_class: str, number: str) -> list[Phrase]:
+        phrases = []
+        for entry in self.nouns[noun_class].words:
+            english, spanish, gender = entry.split()
+            person, ending = THIRD_SINGULAR, "mf".index(gender)
+            if number == "plural":
+                english, spanish = self.english.with_s(english), self.spanish.plural_of(spanish)
+                person, ending = THIRD_PLURAL, ending + 2
+            phrases.append(word(english, spanish, Agreement(person, ending, noun_class)))
+        return phrases
+
+    def adjective_pairs(self, sets: str) -> list[list[str]]:
+        return [entry.split() for name in sets.split() for entry in self.adjectives[name]]
+
+
+def _y_to_ie(base: str) -> str:
+    return re.sub(r"(?<=[^aeiou])y$", "ie", base)
+
+
+def _add_endings(stem: str, endings: str) -> str:
+    first, *others = (stem + ending for ending in endings.split())
+    return " ".join([first[:-2] + _KEEP_SOUND.get(first[-2:], first[-2:]), *others])
+
+
+def _for_each_person(forms: str) -> list[str]:
+    listed = forms.split()
+    return listed if len(listed) > 1 else [forms] * len(PERSONS)
