@@ -13,6 +13,8 @@ from engine.corpus.demo_phrases import Links, Phrase
 from engine.paths import demo_folder
 
 WORD = re.compile(r"\w+(?:['’]\w+)*|[^\w\s]")
+MAX_WORDS = 14
+_INFORMAL_SHARE = 0.6
 _A_BEFORE_VOWEL = re.compile(r" a (?=[aeiou])(?!uni|use|euro)")
 
 
@@ -31,8 +33,10 @@ def demo_pairs(count: int = 30_000, seed: int = 0) -> list[AlignedPair]:
     random = Random(seed).random  # The one method whose sequence Python promises to keep.
     pairs: dict[str, AlignedPair] = {}
     while len(pairs) < count:
-        pair = speller.spell(expand(sentence, NO_SUBJECT, random), informal=random() < 0.6)
-        pairs.setdefault(pair.source, pair)
+        phrase = expand(sentence, NO_SUBJECT, random)
+        if phrase[2].english_length <= MAX_WORDS:
+            pair = speller.spell(phrase, informal=random() < _INFORMAL_SHARE)
+            pairs.setdefault(pair.source, pair)
     return list(pairs.values())
 
 

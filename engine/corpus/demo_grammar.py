@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -37,24 +36,21 @@ class Options(dict[Agreement, list["Option"]]):
 @dataclass(frozen=True, slots=True)
 class Rule:
     pattern: Pattern
-    slots: tuple[Options, ...]
-    subject: int | None = None  # The slot with which the others agree.
+    others: list[Options]  # The slots that agree with the subject.
+    subject: Options | None = None  # If there is none, the enclosing rule's subject holds.
+    subject_position: int = 0
 
 
 # A finished phrase, a rule with slots to fill, or a further choice.
 Option = Phrase | Rule | Options
 
 
-class Entry(NamedTuple):
-    english: str
-    spanish: str
-    weight: int
-
-
 _PRONOUNS = {"I": (0, 0), "you": (1, 0), "he": (2, 0), "she": (2, 1), "we": (3, 2), "they": (4, 2)}
 _PLAIN_NOUN = pattern("{determiner} {noun}", "{1} {2}")
-_ADJECTIVE_AFTER = pattern("{determiner} {adjective} {noun}", "{1} {3} {2}")
-_ADJECTIVE_BEFORE = pattern("{determiner} {adjective} {noun}", "{1} {2} {3}")
+_ADJECTIVE_PLACES = {  # With how often each is picked.
+    "after": (pattern("{determiner} {adjective} {noun}", "{1} {3} {2}"), 5),
+    "before": (pattern("{determiner} {adjective} {noun}", "{1} {2} {3}"), 1),
+}
 
 
 class Grammar:
@@ -75,22 +71,25 @@ class Grammar:
             return _always(self._predicate_rules(*name.split(".")))
         if name in _PRONOUNS:
             return _always([word(name, "", Agreement(*_PRONOUNS[name], "name"))])
-        if name in ("quality", "condition"):
+        if name in ("quality", "gradable", "condition"):
             return Options(lambda subject: self._said_of(subject, name))
         options: list[Option] = []
         for english, spanish, weight in _entries(self.file.phrases[name]):
             options += [self._rule(pattern(english, spanish))] * weight
         return _always(options)
 
-    def _rule(self, shape: Pattern, *given: Options) -> Option:
+    def _rule(self, template: Pattern, *given: Options) -> Option:
         """Look up the slots of a pattern, except for the first ones if they are `given`."""
-        if not shape.slots:
-            return shape.fill([], NO_SUBJECT)
-        named = [self.slot(name.lstrip("*")) for name in shape.slots[len(given) :]]
-        if shape.english == shape.spanish == "{0}":
-            return (*given, *named)[0]
-        subject = next((i for i, name in enumerate(shape.slots) if name.startswith("*")), None)
-        return Rule(shape, (*given, *named), subject)
+        if not template.slots:
+            return template.fill([], NO_SUBJECT)
+        slots = [*given, *(self.slot(name.lstrip("*")) for name in template.slots[len(given) :])]
+        if template.english == template.spanish == "{0}":
+            return slots[0]
+        for position, name in enumerate(template.slots):
+            if name.startswith("*"):
+                subject = slots.pop(position)
+                return Rule(template, slots, subject, position)
+        return Rule(template, slots)
 
     def _predicate_rules(self, groups: str, form: str) -> list[Option]:
         rules: list[Option] = []
@@ -103,14 +102,14 @@ class Grammar:
             # The verb becomes the first slot, which moves the others along by one.
             for number in range(english_rest.count("{"), 0, -1):
                 spanish_rest = spanish_rest.replace(f"{{{number}}}", f"{{{number + 1}}}")
-            shape = pattern("{verb} " + english_rest, "{1} " + spanish_rest)
-            rules += [self._rule(shape, self.verb(english_verb, spanish_verb, form))] * weight
+            template = pattern("{verb} " + english_rest, "{1} " + spanish_rest)
+            rules += [self._rule(template, self.verb(english_verb, spanish_verb, form))] * weight
         return rules
 
     def _verb(self, english: str, spanish: str, form: str) -> Options:
         english_form, spanish_form = self.file.forms[form]
         left = self.lexicon.english.conjugate(english, english_form)
-        right = self.lexicon.spanish.conjugate(spanish, spanish_form) if spanish else [""] * 5
+        right = self.lexicon.spanish.conjugate(spanish, spanish_form if spanish else "base")
         forms: list[list[Option]] = [
             [word(*pair, NO_SUBJECT, is_verb=True)] for pair in zip(left, right, strict=True)
         ]
@@ -124,7 +123,7 @@ class Grammar:
             for number in (each for each in nouns.numbers.split() if each in allowed):
                 determiner = self.determiners(allowed[number], number)
                 noun = self.nouns(name, number)
-                choices = [Rule(_PLAIN_NOUN, (determiner, noun), 1)] * 4
+                choices = [Rule(_PLAIN_NOUN, [determiner], noun, 1)] * 4
                 if determiner_set.endswith("+"):
                     choices += self._described(determiner, nouns.ser, noun)
                 rules += choices * len(nouns.words) * (1 if number == "plural" else 2)
@@ -132,13 +131,10 @@ class Grammar:
 
     def _described(self, determiner: Options, sets: str, noun: Options) -> list[Rule]:
         rules = []
-        for shape, place, weight in (
-            (_ADJECTIVE_AFTER, "after", 5),
-            (_ADJECTIVE_BEFORE, "before", 1),
-        ):
+        for place, (template, weight) in _ADJECTIVE_PLACES.items():
             adjective = self.adjectives(sets, place)
             if adjective[NO_SUBJECT]:
-                rules += [Rule(shape, (determiner, adjective, noun), 2)] * weight
+                rules += [Rule(template, [determiner, adjective], noun, 2)] * weight
         return rules
 
     def _determiners(self, names: str, number: str) -> Options:
@@ -170,33 +166,37 @@ class Grammar:
 
     def _said_of(self, subject: Agreement, slot: str) -> list[Option]:
         nouns = self.lexicon.nouns[subject.noun_class]
-        return self.adjectives(nouns.ser if slot == "quality" else nouns.estar, "alone")[subject]
+        sets = nouns.estar if slot == "condition" else nouns.ser
+        if slot == "gradable":
+            sets = " ".join(name for name in sets.split() if name not in self.lexicon.ungraded)
+        return self.adjectives(sets, "alone")[subject]
 
 
-def expand(slot: Options, agreement: Agreement, random: Callable[[], float]) -> Phrase:
-    """Pick one of the slot's options, and fill that option's own slots in turn."""
-    rule: Option = slot
-    while isinstance(rule, Options):
-        options = rule[agreement]
-        rule = options[int(random() * len(options))]
-    if isinstance(rule, tuple):
-        return rule
-    if rule.subject is not None:
-        subject = expand(rule.slots[rule.subject], agreement, random)
+def expand(option: Option, agreement: Agreement, random: Callable[[], float]) -> Phrase:
+    """Choose at random until a phrase or a rule is reached, and fill the rule's slots in turn."""
+    while isinstance(option, Options):
+        choices = option[agreement]
+        option = choices[int(random() * len(choices))]
+    if isinstance(option, tuple):
+        return option
+    if option.subject is not None:
+        subject = expand(option.subject, agreement, random)
         agreement = subject[3]
     parts = []
-    for position, part in enumerate(rule.slots):
-        parts.append(subject if position == rule.subject else expand(part, agreement, random))
-    return rule.pattern.fill(parts, agreement)
+    for slot in option.others:
+        parts.append(expand(slot, agreement, random))
+    if option.subject is not None:
+        parts.insert(option.subject_position, subject)
+    return option.pattern.fill(parts, agreement)
 
 
 def _always(options: list[Option]) -> Options:
     return Options(lambda _: options)
 
 
-def _entries(*tables: Table) -> list[Entry]:
+def _entries(*tables: Table) -> list[tuple[str, str, int]]:
     return [
-        Entry(english, spanish, 1) if isinstance(spanish, str) else Entry(english, *spanish)
+        (english, spanish, 1) if isinstance(spanish, str) else (english, *spanish)
         for table in tables
         for english, spanish in table.items()
     ]

@@ -1,18 +1,20 @@
 """The demo corpus's words, and the regular inflections of English and Spanish."""
 
 import re
+from functools import cache
 
 from msgspec import Struct
 
 from engine.corpus.demo_phrases import Agreement, Phrase, word
 
-PERSONS = range(5)
-THIRD_SINGULAR, THIRD_PLURAL = 2, 4
-
+_PERSONS = 5
+_THIRD_SINGULAR, _THIRD_PLURAL = 2, 4
 _PRESENT = {"ar": "o as a amos an", "er": "o es e emos en", "ir": "o es e imos en"}
 _PRETERITE = {"ar": "é aste ó amos aron"} | dict.fromkeys(("er", "ir"), "í iste ió imos ieron")
 _KEEP_SOUND = {"cé": "qué", "gé": "gué", "zé": "cé"}  # busqué, pagué, crucé
 _UNACCENTED = str.maketrans("áéóú", "aeou")
+
+_shared_agreement = cache(Agreement)
 
 
 class English(Struct, forbid_unknown_fields=True):
@@ -97,6 +99,7 @@ class NounClass(Struct, forbid_unknown_fields=True):
 
 
 class Lexicon(Struct, forbid_unknown_fields=True):
+    ungraded: list[str]
     nouns: dict[str, NounClass]
     groups: dict[str, str]
     adjectives: dict[str, list[str]]
@@ -111,11 +114,11 @@ class Lexicon(Struct, forbid_unknown_fields=True):
         phrases = []
         for entry in self.nouns[noun_class].words:
             english, spanish, gender = entry.split()
-            person, ending = THIRD_SINGULAR, "mf".index(gender)
+            person, ending = _THIRD_SINGULAR, "mf".index(gender)
             if number == "plural":
                 english, spanish = self.english.with_s(english), self.spanish.plural_of(spanish)
-                person, ending = THIRD_PLURAL, ending + 2
-            phrases.append(word(english, spanish, Agreement(person, ending, noun_class)))
+                person, ending = _THIRD_PLURAL, ending + 2
+            phrases.append(word(english, spanish, _shared_agreement(person, ending, noun_class)))
         return phrases
 
     def adjective_pairs(self, sets: str) -> list[list[str]]:
@@ -133,4 +136,4 @@ def _add_endings(stem: str, endings: str) -> str:
 
 def _for_each_person(forms: str) -> list[str]:
     listed = forms.split()
-    return listed if len(listed) > 1 else [forms] * len(PERSONS)
+    return listed if len(listed) > 1 else [forms] * _PERSONS

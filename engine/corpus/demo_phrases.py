@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
-from typing import NamedTuple
 
 Links = tuple[tuple[int, int], ...]
 # One side of a pattern: a number is a slot, a string labels one word. Equal labels are linked.
@@ -19,7 +18,8 @@ _MARKS = {".": ".", ",": ",", "?": "?", "!": "!", "¿": "?", "¡": "!"}
 _UNLINKED = ""
 
 
-class Agreement(NamedTuple):
+@dataclass(frozen=True, eq=False)  # Hashed by identity, which is quickest.
+class Agreement:
     """What a subject decides about the rest of its clause."""
 
     person: int = 2  # Indexes I, you, he or she, we, they.
@@ -55,8 +55,12 @@ class Pattern:
     slots: tuple[str, ...]
 
     def fill(self, parts: Sequence[Phrase], agreement: Agreement) -> Phrase:
-        english, spanish, shapes, _ = zip(*parts, strict=False) if parts else ((), (), (), ())
-        shape = _align(self.layouts, shapes)
+        english, spanish, shapes = [], [], []
+        for part in parts:
+            english.append(part[0])
+            spanish.append(part[1])
+            shapes.append(part[2])
+        shape = _align(self.layouts, *shapes)
         return self.english.format(*english), self.spanish.format(*spanish), shape, agreement
 
 
@@ -105,7 +109,7 @@ def _word_shape(english: int, spanish: int, is_verb: bool) -> Shape:
 
 
 @cache
-def _align(layouts: tuple[Layout, Layout], parts: tuple[Shape, ...]) -> Shape:
+def _align(layouts: tuple[Layout, Layout], *parts: Shape) -> Shape:
     spanish_positions: dict[int | str, list[int]] = {}
     spanish_length, verb = 0, None
     for item in layouts[1]:
