@@ -9,12 +9,13 @@ from engine.corpus.records import Dropped, Pair, Reason, Row
 
 MAX_SENTENCE_CHARACTERS = 6000  # About a thousand words.
 _EXAMPLE_LINES = 5
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+# Control characters, no-break spaces, line separators and stray halves of surrogate pairs.
+_AS_SPACE = re.compile("[\x00-\x1f\x7f-\xa0\u202f\u2028\u2029\ud800-\udfff]")
 
 
 def clean(text: str) -> str:
     if not text.isprintable():
-        text = _CONTROLS.sub(" ", text).replace("\ufeff", "")
+        text = _AS_SPACE.sub(" ", text).replace("\ufeff", "")
     return unicodedata.normalize("NFC", text).strip()
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from engine.corpus.cleaning import clean
 from engine.corpus.languages import CODE, UNKNOWN, base_language, choose_languages, language_named
 from engine.corpus.records import Options, Pair
 from engine.errors import UserError
@@ -12,9 +13,9 @@ Cells = Sequence[str]
 CREDIT = re.compile(r"\s*(CC[- ]BY|CC0|Attribution|©|https?://)", re.IGNORECASE)
 _NUMBER_OR_ID = re.compile(r"[\W\d_]*|[!-~]*\d[!-~]*")
 _TEXT_WORDS = {"text", "texts", "sentence", "sentences", "phrase", "phrases", "word", "words"}
-_TEXT_WORDS |= {"segment", "language", "lang", "column", "col", "texto", "frase"}
+_TEXT_WORDS |= {"segment", "language", "lang", "column", "col", "question", "answer", "prompt"}
 _OTHER_WORDS = {"id", "index", "score", "attribution", "license", "licence", "author", "url"}
-_OTHER_WORDS |= {"note", "notes", "comment", "comments", "date", "domain", "category", "credit"}
+_OTHER_WORDS |= {"note", "notes", "comment", "comments", "date", "domain", "category", "remarks"}
 
 
 def is_header(cells: Cells, options: Options) -> bool:
@@ -23,11 +24,14 @@ def is_header(cells: Cells, options: Options) -> bool:
         if given and all(name.casefold() in names and not name.isdigit() for name in given):
             return True
     # "English, Inglés" names one language twice, so it is a sentence and its translation.
-    languages = {_tag(cell) if "_" in cell or "-" in cell else _language(cell) for cell in cells}
-    if len(languages - {None}) > 1:
+    languages = [_tag(cell) if re.search("[-_]", cell) else _language(cell) for cell in cells]
+    if len(set(languages) - {None}) > 1:
         return True
-    known = [_language(cell) or _is_label(cell) or not cell.strip() for cell in cells]
-    return all(known) and any(map(_is_label, cells))
+    filled = list(filter(None, names))
+    if {"en", "english"} & set(names) and languages.count("en") == 1:
+        return all(re.fullmatch(r"[\w-]+", name) for name in filled)  # "English, Yoruba"
+    labels = list(map(_is_label, filled))
+    return any(labels) and (len(filled) > 2 or all(map(_is_label_or_language, filled)))
 
 
 def choose_columns(
@@ -43,8 +47,11 @@ def choose_columns(
 
     columns = [[row[i].strip() for row in sample if i < len(row)] for i in range(width)]
     filled = [i for i in range(width) if any(columns[i])]
-    prose = filled if len(filled) == 2 else [i for i in filled if _is_prose(columns[i])]
-    tags = {i: tag for i in prose if (tag := _tag(header[i], options.languages))}
+    if len(filled) == 2 and not any(_words(header[i]) & _OTHER_WORDS for i in filled):
+        prose = [i for i in filled if not all(map(CREDIT.match, filter(None, columns[i])))]
+    else:
+        prose = [i for i in filled if _is_prose(columns[i])]
+    tags = {i: tag for i in prose if (tag := _tag(header[i], options.languages, any_code=True))}
     # Beside "en" and "es", a column called "source" says where the pair came from.
     spoken = {i: tag for i, tag in tags.items() if base_language(tag) not in UNKNOWN}
     if len(spoken) > 1:
@@ -54,7 +61,8 @@ def choose_columns(
         tags = dict(zip(tags, hint, strict=True)) if len(hint) == len(tags) else tags
     elif len(tags) < 2:
         if len(prose) > 2:
-            prose = [i for i in prose if not _words(header[i]) & _OTHER_WORDS]
+            mostly_filled = [i for i in prose if 2 * sum(map(bool, columns[i])) > len(sample)]
+            prose = [i for i in mostly_filled if not _words(header[i]) & _OTHER_WORDS]
         if len(prose) != 2:
             raise UserError(
                 f"Cannot tell which columns of {where} hold the two languages: "
@@ -66,7 +74,7 @@ def choose_columns(
 
 
 def _words(cell: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", cell.casefold()))
+    return set(re.findall(r"[^\W\d_]+", clean(cell).casefold()))
 
 
 def _is_label(cell: str) -> bool:
@@ -75,10 +83,15 @@ def _is_label(cell: str) -> bool:
     return bool(words) and words <= _TEXT_WORDS | _OTHER_WORDS and cell.strip()[-1] not in ".!?"
 
 
-def _tag(cell: str, wanted: Pair | None = None) -> str | None:
+def _is_label_or_language(cell: str) -> bool:
+    return _is_label(cell) or _tag(cell) is not None
+
+
+def _tag(cell: str, wanted: Pair | None = None, any_code: bool = False) -> str | None:
     """The language that a column's name gives, as in "pt-BR", "English (en)" or "es_text"."""
     cell = cell.strip().lstrip("#").strip()
-    if cell.casefold() in (wanted or ()) or (re.fullmatch(CODE, cell) and language_named(cell)):
+    is_code = re.fullmatch(CODE, cell) and (language_named(cell) or (any_code and len(cell) != 3))
+    if is_code or cell.casefold() in (wanted or ()):
         return cell
     languages = set(map(language_named, _words(cell) - _TEXT_WORDS))
     if len(languages) > 1:
@@ -95,7 +108,8 @@ def _is_prose(column: Cells) -> bool:
     """Whether a column holds sentences, rather than numbers, credits or a few repeated labels."""
     cells = [cell for cell in column if cell]
     sentences = [c for c in cells if not (CREDIT.match(c) or _NUMBER_OR_ID.fullmatch(c[:100]))]
-    repeated = len(cells) > 1 and len(set(cells)) <= max(1, len(cells) // 20)
+    few = 2 if len(cells) > 4 else 1
+    repeated = len(cells) > 1 and len(set(cells)) <= max(few, len(cells) // 20)
     return 2 * len(sentences) > len(cells) and not repeated
 
 

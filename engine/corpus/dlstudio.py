@@ -4,14 +4,16 @@ import io
 import pickle
 import pickletools
 import re
-from typing import NoReturn
+import struct
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 from engine.corpus.files import File
 from engine.corpus.languages import choose_languages
 from engine.corpus.records import Options, Reading, Reason, Row
 from engine.errors import UserError
 
-MAX_ARCHIVE_BYTES = 64 * 1024**2
+MAX_ARCHIVE_BYTES = 32 * 1024**2
 
 _MARKS = re.compile(r"^\s*SOS\b|\bEOS\s*$")
 # The instructions that build dicts, lists, tuples, integers and strings, and no others.
@@ -48,9 +50,26 @@ def read_dlstudio(file: File, options: Options) -> Reading:
     return Reading("DLStudio archive", encoding, languages, rows)
 
 
-class _PlainUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
+def _handler(opcode: pickletools.OpcodeInfo) -> Callable[[Any], None]:
+    standard = pickle._Unpickler.dispatch[ord(opcode.code)]
+
+    def refuse(_: object) -> NoReturn:
+        raise pickle.UnpicklingError(f"it holds more than containers and text: {opcode.name}")
+
+    def as_list(unpickler: Any) -> None:
+        # A tuple could be a dict's key, and hashing a deeply nested one crashes Python.
+        standard(unpickler)
+        unpickler.stack[-1] = list(unpickler.stack[-1])
+
+    if not _PLAIN_OPCODE.fullmatch(opcode.name):
+        return refuse
+    return as_list if "TUPLE" in opcode.name else standard
+
+
+class _PlainUnpickler(pickle._Unpickler):
+    """The pure-Python unpickler, since only there can instructions be taken away."""
+
+    dispatch = {ord(opcode.code): _handler(opcode) for opcode in pickletools.opcodes}  # noqa: RUF012
 
 
 def _unpickle(file: File, encoding: str) -> object:
@@ -59,21 +78,11 @@ def _unpickle(file: File, encoding: str) -> object:
     if len(data) > MAX_ARCHIVE_BYTES:
         raise _refusal(file, f"it unpacks to more than the limit of {MAX_ARCHIVE_BYTES:,} bytes")
     try:
-        _check_instructions(data)
         return _PlainUnpickler(io.BytesIO(data), encoding=encoding).load()
-    except (pickle.UnpicklingError, ValueError, TypeError, AttributeError, LookupError) as error:
-        raise _refusal(file, str(error)[:100]) from None
-
-
-def _check_instructions(data: bytes) -> None:
-    """Read the whole pickle as a listing before any of it is carried out."""
-    plain = {opcode for opcode in pickletools.opcodes if _PLAIN_OPCODE.fullmatch(opcode.name)}
-    for opcode, argument, _ in pickletools.genops(data):
-        if opcode not in plain:
-            raise pickle.UnpicklingError(f"it holds more than containers and text: {opcode.name}")
-        # The unpickler would set aside memory for every slot up to the one named.
-        if opcode.name.endswith("PUT") and int(argument or 0) > len(data):
-            raise pickle.UnpicklingError("it is damaged")
+    except pickle.UnpicklingError as error:
+        raise _refusal(file, str(error)) from None
+    except (EOFError, ValueError, TypeError, AttributeError, LookupError, struct.error):
+        raise _refusal(file, "it is damaged, or not a pickle") from None
 
 
 def _refusal(file: File, why: str) -> UserError:

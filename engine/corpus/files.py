@@ -20,15 +20,17 @@ MAX_LINE_CHARACTERS = 1_000_000
 BLOCK = 1024**2
 
 _GZIP_MAGIC = b"\x1f\x8b"
-# Left to choose among every code page, the library reads Spanish in Windows-1252 as Polish.
+# By preference, each with its name and the most "chaos" (the library's measure of unlikely text)
+# allowed in it. Any bytes pass for the last three, so their text has to look right. Left to choose
+# among every code page, the library reads Spanish in Windows-1252 as Polish.
 _ENCODINGS = {
-    "ascii": "UTF-8",
-    "utf_8": "UTF-8",
-    "utf_16": "UTF-16",
-    "utf_16_le": "UTF-16LE",
-    "utf_16_be": "UTF-16BE",
-    "utf_32": "UTF-32",
-    "cp1252": "Windows-1252",
+    "ascii": ("UTF-8", 2.0),
+    "utf_8": ("UTF-8", 2.0),
+    "utf_32": ("UTF-32", 2.0),
+    "utf_16": ("UTF-16", 2.0),
+    "cp1252": ("Windows-1252", 0.2),
+    "utf_16_le": ("UTF-16LE", 0.1),
+    "utf_16_be": ("UTF-16BE", 0.1),
 }
 
 
@@ -131,13 +133,15 @@ class TextFile:
 
         if len(sample) % 2 and len(sample) < self._size:
             sample += b"\0"  # The block was cut between the two bytes of a UTF-16 line end.
-        match = from_bytes(sample, cp_isolation=list(_ENCODINGS), preemptive_behaviour=False).best()
-        if match is None:
-            raise UserError(
-                f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
-                "Save it as UTF-8, or name its encoding, as in --encoding gb18030."
-            )
-        return _ENCODINGS[match.encoding]
+        matches = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=2.0)
+        chaos = {match.encoding: match.chaos for match in matches}
+        for codec, (name, allowed) in _ENCODINGS.items():
+            if codec in chaos and chaos[codec] <= allowed:
+                return name
+        raise UserError(
+            f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
+            "Save it as UTF-8, or name its encoding, as in --encoding gb18030."
+        )
 
     @cached_property
     def head(self) -> str:

@@ -75,9 +75,10 @@ def _stem_and_language(file: File) -> tuple[str, str | None]:
     """train.en.gz, train.en.txt and train_english.txt are all the English side of "train"."""
     name = re.sub(r"(?i)\.gz$", "", file.name)
     if file.suffix == ".txt":
-        found = re.fullmatch(r"(?:(.*)[._ -])?([^._ -]+)", name[: -len(".txt")])
-        if found and language_named(found[2]):
-            return found[1] or "", found[2]
+        *before, last = re.split(r"[._ -]", name[: -len(".txt")])
+        two_languages = before and language_named(before[-1]) and f".{last}." not in name
+        if language_named(last) and not two_languages:  # en-es.txt holds both sides.
+            return name[: -len(f"{last}.txt")][:-1], last
     elif file.suffix not in _PAIR_SUFFIXES:
         stem, dot, tag = name.rpartition(".")
         is_code = dot and re.fullmatch(CODE, tag) and tag.lower() not in _NOT_LANGUAGES
@@ -92,15 +93,20 @@ def _group(files: list[File]) -> list[Part]:
         stem, language = _stem_and_language(file)
         if language:  # Of train.en and train.en.gz, the first stands for both.
             sides[(file.member or "").rpartition("/")[0], stem].setdefault(language, file)
-    parts = [Part(stem, tuple(side.values()), tuple(side)) for (_, stem), side in sides.items()]
-    # A .txt whose name only happens to end in a language, like spa.txt, is a file of pairs.
-    parts = [part for part in parts if len(part.files) > 1 or part.files[0].suffix != ".txt"]
+    aligned = [Part(stem, tuple(side.values()), tuple(side)) for (_, stem), side in sides.items()]
+    parts = [part for part in aligned if not _are_tables(part)]
     taken = {file for part in parts for file in part.files}
     return parts + [
         _lone_file(_stem_and_language(file)[0], file)
         for file in files
         if file not in taken and file.suffix in _PAIR_SUFFIXES
     ]
+
+
+def _are_tables(part: Part) -> bool:
+    """Whether these .txt only happen to be named for languages, as are manythings.org's."""
+    manythings = not part.stem and all(len(tag) == 3 and tag != "eng" for tag in part.languages)
+    return part.files[0].suffix == ".txt" and (len(part.files) == 1 or manythings)
 
 
 def _lone_file(stem: str, file: File) -> Part:
@@ -139,7 +145,9 @@ def _assign_splits(parts: list[Part], wanted: Pair | None, path: Path) -> Layout
     claims: dict[str | None, list[Part]] = defaultdict(list)
     for part in parts:
         claims[_split_of(part)].append(part)
-    claims["train"] = claims["train"] or claims[None]
+    # A .txt or .json beside a more obvious corpus is somebody's notes.
+    obvious = [p for p in claims[None] if p.languages or p.files[0].suffix not in (".txt", ".json")]
+    claims["train"] = claims["train"] or obvious or claims[None]
     chosen = {}
     for split in _SPLITS:
         rivals = [part for part in claims[split] if _could_give(part, wanted)] or claims[split]

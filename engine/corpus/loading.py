@@ -56,7 +56,7 @@ def fingerprint(
     options = _options(data, langs, encoding, columns)
     contents: list[object]
     if data == DEMO:
-        contents = [File(path).sha256() for path in sorted(demo_folder().glob("*.*"))]
+        contents = [File(path).sha256() for path in sorted(demo_folder().glob("[!._]*.*"))]
     else:
         contents = [
             (split, part.languages, [file.sha256() for file in part.files])

@@ -1,22 +1,18 @@
-"""Pick the reader for a part of a corpus; read line-aligned files and JSON Lines."""
+"""Pick the reader for a part of a corpus, and read line-aligned files."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice, zip_longest
+from collections.abc import Iterator
+from itertools import zip_longest
 
-import msgspec
-
-from engine.corpus.columns import choose_columns
 from engine.corpus.dlstudio import is_dlstudio_archive, read_dlstudio
 from engine.corpus.files import TextFile
-from engine.corpus.languages import language_named, usual_order
+from engine.corpus.json_lines import is_json, read_json
 from engine.corpus.layout import Part
-from engine.corpus.records import Options, Reading, Reason, Row
-from engine.corpus.tables import SAMPLE_ROWS, read_table
+from engine.corpus.records import Options, Reading, Row
+from engine.corpus.tables import read_table
 from engine.corpus.tmx import read_tmx
 from engine.errors import UserError
 from engine.progress import Progress, silent
 
-_MOST_KEYS = 1000
 _SPREADSHEET = "Save the sheet as CSV UTF-8."
 _UNREADABLE = {".xlsx": _SPREADSHEET, ".xls": _SPREADSHEET, ".ods": _SPREADSHEET}
 _UNREADABLE |= dict.fromkeys([".parquet", ".arrow"], "Export it as JSON Lines.")
@@ -32,17 +28,24 @@ def read_part(part: Part, options: Options, progress: Progress) -> Reading:
     if remedy := _UNREADABLE.get(file.suffix):
         raise UserError(f"Cannot read a {file.suffix} file such as {file.name}. {remedy}")
     text = TextFile(file, options.encoding, progress)
-    start = text.head.lstrip()
-    if file.suffix == ".tmx" or start.startswith(("<?xml", "<tmx")):
+    if not text.head:
+        raise UserError(f"{file.name} is empty. It should have a sentence pair on each line.")
+    if file.suffix == ".tmx" or text.head.lstrip().startswith(("<?xml", "<tmx")):
         return read_tmx(text, options)
-    if file.suffix in (".jsonl", ".ndjson", ".json") or _fields(start.partition("\n")[0]):
-        return _read_json_lines(text, part.languages, options)
+    if is_json(text):
+        return read_json(text, part.languages, options)
     return read_table(text, part.languages, options)
 
 
 def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
     source = TextFile(part.files[0], options.encoding, progress)
     target = TextFile(part.files[1], options.encoding, silent)
+    starts = [line for text in (source, target) for line in text.head.split("\n")[:-1]]
+    if len(starts) > 10 and all("\t" in line.strip() for line in starts):
+        raise UserError(
+            f"{part.name} are named like the two sides of a corpus, but every line has a tab.\n"
+            "Keep only the sentence on each line or, if a file holds pairs, rename it to .tsv."
+        )
 
     def rows() -> Iterator[Row]:
         for number, (left, right) in enumerate(zip_longest(source.lines(), target.lines()), 1):
@@ -57,43 +60,3 @@ def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
 
     encoding = " and ".join(dict.fromkeys([source.encoding, target.encoding]))
     return Reading("line-aligned files", encoding, (part.languages[0], part.languages[1]), rows())
-
-
-def _fields(line: str) -> dict[str, str]:
-    """The text in a line of JSON, by key, or by position in a list."""
-    try:
-        record = msgspec.json.decode(line)
-    except (msgspec.DecodeError, RecursionError):
-        return {}
-    if isinstance(record, list):
-        record = {str(position): value for position, value in enumerate(record, 1)}
-    if not isinstance(record, dict):
-        return {}
-    if isinstance(record.get("translation"), dict):
-        record = record["translation"]
-    return {key: value if isinstance(value, str) else "" for key, value in record.items()}
-
-
-def _read_json_lines(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
-    lines = islice(filter(str.strip, text.lines()), SAMPLE_ROWS)
-    sample = [fields for fields in map(_fields, lines) if any(fields.values())]
-    if not sample:
-        raise UserError(
-            f"Found no JSON Lines in {text.name}. Each line should be one whole record, such as "
-            '{"en": "Hello", "es": "Hola"}.'
-        )
-    keys = list(dict.fromkeys(key for fields in sample for key in fields))[:_MOST_KEYS]
-    if sum(language_named(key) is not None for key in keys) > 1:  # Keys come in any order.
-        keys = usual_order(keys, hint[0] if hint else None)
-    table = [[fields.get(key, "") for key in keys] for fields in sample]
-    first, second, languages = choose_columns(keys, table, hint, options, text.name)
-    source, target = keys[first], keys[second]
-
-    def rows() -> Iterator[Row]:
-        for number, line in enumerate(text.lines(), 1):
-            if fields := _fields(line):
-                yield number, (fields.get(source, ""), fields.get(target, ""))
-            else:
-                yield number, Reason.MALFORMED if line.strip() else Reason.EMPTY
-
-    return Reading(f"JSON Lines, keys {source} and {target}", text.encoding, languages, rows())

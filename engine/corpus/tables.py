@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import dropwhile, islice
 
 from engine.corpus.columns import CREDIT, Cells, choose_columns, is_header
 from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
@@ -15,7 +15,9 @@ SAMPLE_ROWS = 500
 _MOST_TITLE_ROWS = 10
 # The rarer a mark is inside sentences, the earlier it comes, since the first wins a tie.
 _FORMATS = {"\t": "TSV", "|": "CSV with bars", ";": "CSV with semicolons", ",": "CSV"}
-_QUOTED_CELL = re.compile(r'"[^"]*(?:""[^"]*)*"')
+_QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
+_CELL = rf'(?:{_QUOTED}|[^"\t\n]*+)'
+_SPREADSHEET_TSV = re.compile(rf"(?:{_CELL}[\t\n])*+")
 
 Record = tuple[int, Cells]
 
@@ -23,28 +25,28 @@ Record = tuple[int, Cells]
 def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
     lines = list(islice(filter(str.strip, text.lines()), SAMPLE_ROWS))
     delimiter = _delimiter(lines, text)
-    unquote = delimiter == "\t" and _quoted_by_a_spreadsheet(lines)
+    quoted = delimiter != "\t" or _quoted_by_a_spreadsheet(text)
 
     def records() -> Iterator[Record]:
-        if delimiter == "\t":
-            return _tab_records(text.lines(), unquote)
-        return _csv_records(text.lines(), delimiter, text.name)
+        if quoted:
+            return _csv_records(text.lines(), delimiter, text.name)
+        return enumerate((line.split("\t") for line in text.lines()), 1)
 
     sample = list(islice((record for record in records() if _width(record[1])), SAMPLE_ROWS))
     header_line, header = _find_header(sample, options)
     body = [cells for line, cells in sample if line > header_line]
-    width = _width(header) or _usual_width(body)
     if not body:
-        raise UserError(f"{text.name} has a header but no sentence pairs under it.")
-    body = [cells[:width] for cells in body if _width(cells) > 1]
+        raise UserError(f"{text.name} has no sentence pairs in it, only a header or blank cells.")
+    lengths = Counter(len(cells) for cells in body if len(cells) > 1)
+    width = max(_width(header), max(sorted(lengths), key=lengths.__getitem__, default=2))
+    body = [cells[:width] for cells in body if _width(cells) > 1] or body
     source, target, languages = choose_columns(header[:width], body, hint, options, text.name)
-    width = max(width, source + 1, target + 1)
 
     def rows() -> Iterator[Row]:
         for line, cells in records():
-            if line <= header_line or cells == header:  # Joined files repeat their header.
+            if line <= header_line or (header and cells == header):  # Joined files repeat it.
                 yield line, Reason.HEADING
-            elif len(cells) > width and _width(cells) > width:
+            elif len(cells) > width and _overflows(cells, width):
                 yield line, Reason.MALFORMED  # Nobody can say which side the stray separator is in.
             elif len(cells) <= max(source, target):
                 yield line, Reason.MALFORMED if _width(cells) else Reason.EMPTY
@@ -56,18 +58,13 @@ def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading
 
 
 def _width(cells: Cells) -> int:
-    """The number of cells, less the blank ones and any credit at the end."""
-    width = len(cells)
-    while width and (
-        not cells[width - 1].strip() or (width > 2 and CREDIT.match(cells[width - 1]))
-    ):
-        width -= 1
-    return width
+    """The number of cells, less the blank ones at the end."""
+    return next((i + 1 for i in reversed(range(len(cells))) if cells[i].strip()), 0)
 
 
-def _usual_width(rows: Iterable[Cells]) -> int:
-    counts = Counter(width for width in map(_width, rows) if width > 1)
-    return max(sorted(counts), key=counts.__getitem__, default=2)
+def _overflows(cells: Cells, width: int) -> bool:
+    credited = width == 2 and CREDIT.match(cells[2])  # Some rows may carry a credit, some not.
+    return _width(cells) > (3 if credited else width)
 
 
 def _delimiter(lines: list[str], text: TextFile) -> str:
@@ -76,12 +73,12 @@ def _delimiter(lines: list[str], text: TextFile) -> str:
     def agreement(delimiter: str) -> float:
         if delimiter == "\t":
             return sum("\t" in line.strip() for line in lines) / len(lines)
-        rows = [next(_csv_reader([line], delimiter, strict=False)) for line in lines]
+        rows = [next(_csv_reader([line[:20_000]], delimiter, strict=False)) for line in lines]
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         return max(widths.values(), default=0) / len(lines)
 
     if not lines:
-        raise UserError(f"{text.name} is empty. It should have a sentence pair on each line.")
+        raise UserError(f"{text.name} has only blank lines. Check the file.")
     shares = {delimiter: agreement(delimiter) for delimiter in _FORMATS}
     best = "\t" if shares["\t"] >= 0.5 else max(shares, key=shares.__getitem__)
     # Prose has commas too, so a file that does not call itself a table has more to prove.
@@ -108,21 +105,25 @@ def _find_header(sample: list[Record], options: Options) -> Record:
     return 0, []
 
 
-def _quoted_by_a_spreadsheet(lines: list[str]) -> bool:
+def _quoted_by_a_spreadsheet(text: TextFile) -> bool:
     """In a TSV a quote mark is text, unless all of them follow the rules of CSV unmistakably."""
-    cells = [cell for line in lines if "\t" in line for cell in line.split("\t") if cell]
-    marked = [cell for cell in cells if '"' in cell]
-    if not all(map(_QUOTED_CELL.fullmatch, marked)):
+    lines = filter(str.strip, text.lines())
+    from_next_quote = dropwhile(lambda line: '"' not in line, lines)
+    sample = "\n".join([*islice(lines, SAMPLE_ROWS), *islice(from_next_quote, SAMPLE_ROWS), ""])
+    if '"' not in sample or not _SPREADSHEET_TSV.fullmatch(sample):
         return False
-    return any('""' in cell[1:-1] for cell in marked) or len(marked) == len(cells) > 4
+    cells = [cell for cell in re.findall(_CELL, sample) if cell]
+    quoted = [cell[1:-1] for cell in cells if cell[0] == '"']
+    for_commas = all((cell[0] == '"') == ("," in cell) for cell in cells)
 
+    def shapes(rows: str) -> int:
+        return len({line.count("\t") for line in rows.rstrip("\n").split("\n")})
 
-def _tab_records(lines: Iterable[str], unquote: bool) -> Iterator[Record]:
-    for number, line in enumerate(lines, 1):
-        cells = line.split("\t")
-        if unquote:
-            cells = [c[1:-1].replace('""', '"') if _QUOTED_CELL.fullmatch(c) else c for c in cells]
-        yield number, cells
+    return (
+        any('""' in cell for cell in quoted)
+        or shapes(re.sub(_QUOTED, "cell", sample)) < shapes(sample)  # Tabs or breaks in cells.
+        or (len(quoted) > 4 and (for_commas or len(quoted) == len(cells)))
+    )
 
 
 def _csv_reader(lines: Iterable[str], delimiter: str, strict: bool) -> Iterator[list[str]]:
@@ -140,5 +141,5 @@ def _csv_records(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Re
     except csv.Error:
         raise UserError(
             f"Line {number:,} of {name} has a quote mark that does not close its cell.\n"
-            'Wrap that cell in quotes and double those inside it (""), or save the file with tabs.'
+            'Wrap that cell in quotes and double those inside it ("").'
         ) from None
