@@ -1,0 +1,67 @@
+"""Train and load models from Python. docs/api.md has examples."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from engine.paths import PRETRAINED
+from engine.runs import Run, create_run, open_run
+from engine.runs.control import claim
+from engine.runs.journal import OnStatus
+from engine.training.worker import work
+
+if TYPE_CHECKING:
+    from engine.decoding.translator import Translator
+
+
+def train(
+    data: str | Path = "demo",
+    *,
+    name: str | None = None,
+    runs_dir: str | Path | None = None,
+    on_progress: OnStatus | None = None,
+    **settings: Any,
+) -> Run:
+    """Train a new run in this process, and return it when it has finished or been stopped.
+
+    `settings` are those of `attentui train --set`. `on_progress` is called with the run's Status
+    a few times a second.
+    """
+    run = create_run({"data": data, **settings}, name, runs_dir)
+    work(run, claim(run), on_progress)
+    return run
+
+
+def resume(
+    run: Run | str | Path,
+    *,
+    runs_dir: str | Path | None = None,
+    on_progress: OnStatus | None = None,
+    **changes: Any,
+) -> Run:
+    """Go on training in this process. `minutes`, `epochs` or `steps` give it that much more."""
+    run = run if isinstance(run, Run) else open_run(run, runs_dir)
+    work(run, claim(run, changes), on_progress)
+    return run
+
+
+def load(
+    model: Run | str | Path = PRETRAINED, *, runs_dir: str | Path | None = None, device: str = "cpu"
+) -> "Translator":
+    """Open a run, an exported model, or the bundled English-Spanish one."""
+    from engine.decoding.translator import Translator
+    from engine.hardware import choose_device
+
+    where = model.path if isinstance(model, Run) else model
+    return Translator.load(where, runs_dir, str(choose_device(device)))
+
+
+def resolve(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> dict[str, Any]:
+    """Every setting that a run would get here, and its number of `parameters`. Trains nothing."""
+    from engine.runs.finding import located
+    from engine.training.plan import make_plan
+
+    plan, _ = make_plan(located(settings, runs_dir))
+    source, target = plan.sizes
+    sizes = {"source_vocabulary": source, "target_vocabulary": target}
+    return plan.config.flat() | sizes | {"parameters": plan.parameters}

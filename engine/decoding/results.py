@@ -1,0 +1,51 @@
+"""What translating gives back. Plain data: front ends can use it before torch has loaded."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+DEFAULT_BEAM = 4
+WIDEST_BEAM = 32
+
+AttentionKind = Literal["encoder", "decoder", "cross"]
+ATTENTION_KINDS: tuple[AttentionKind, ...] = ("encoder", "decoder", "cross")
+
+
+class Head(NamedTuple):
+    """One attention head. Layers and heads count from 0 here, and from 1 on screen."""
+
+    kind: AttentionKind
+    layer: int
+    head: int
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """One sentence as the model read it, and a translation of it."""
+
+    source: str
+    text: str
+    score: float  # the mean log-probability of its tokens
+    source_ids: list[int]  # both empty if there were no words, and the source was copied
+    target_ids: list[int]
+
+
+@dataclass(frozen=True)
+class Translation:
+    """One line of input, translated sentence by sentence."""
+
+    source: str
+    text: str
+    score: float  # the mean log-probability of its tokens
+    sentences: list[Sentence]
+    notices: list[str]  # what the user should know: unfamiliar words, input that was split
+
+
+@dataclass(frozen=True)
+class AttentionMap:
+    rows: list[str]  # the words that look
+    columns: list[str]  # the words looked at
+    weights: "NDArray[np.float32]"  # (rows, columns); each row sums to 1

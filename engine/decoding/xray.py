@@ -1,0 +1,209 @@
+"""Watch one sentence go through the model, by hooks that the model knows nothing about.
+
+Shapes: H heads, Q queries, S keys, K head width, T target tokens, V vocabulary.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from engine.config import ModelConfig
+from engine.decoding.results import ATTENTION_KINDS, AttentionKind, AttentionMap, Head, Sentence
+from engine.errors import UserError
+from engine.model import Tokens, Transformer
+from engine.text.marks import END, MARKS, START
+from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
+
+Array = NDArray[np.float32]
+
+
+def alignment_layer(config: ModelConfig) -> int:
+    """The decoder layer whose mean head best matches true alignments (docs/performance.md)."""
+    return max(0, config.decoder_layers - 2)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One side of a map: its tokens, and the words they make. A mark is a word of its own."""
+
+    tokens: list[str]  # a leading "▁" stands for a space
+    words: list[str]
+    groups: list[list[int]]  # the indices of each word's tokens
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, ids: Sequence[int]) -> "Axis":
+        entries = list(zip(*words_of(vocabulary, ids), strict=True))
+        entries += [(MARKS[token], [i]) for i, token in enumerate(ids) if token in (START, END)]
+        entries.sort(key=lambda entry: entry[1][0])
+        tokens = [vocabulary.pieces[token] for token in ids]
+        return cls(tokens, [word for word, _ in entries], [group for _, group in entries])
+
+    def membership(self, marks: bool) -> tuple[list[str], Array]:
+        """The words, and a (words, tokens) matrix whose columns share each token among them."""
+        kept = [i for i, word in enumerate(self.words) if marks or word not in MARKS[: END + 1]]
+        matrix = np.zeros((len(kept), len(self.tokens)), np.float32)
+        for row, index in enumerate(kept):
+            matrix[row, self.groups[index]] = 1
+        return [self.words[i] for i in kept], matrix / np.maximum(matrix.sum(axis=0), 1)
+
+
+@dataclass(frozen=True)
+class LayerAttention:
+    """Everything that one attention sublayer computed."""
+
+    rows: Axis  # the queries; in cross-attention, each is named for the token it goes on to write
+    columns: Axis  # the keys
+    query: Array  # (H, Q, K)
+    key: Array  # (H, Q, S, K); the same for every query, except in a sentence-wide decoder
+    value: Array  # (H, Q, S, K)
+    visible: NDArray[np.bool_]  # (Q, S), False where the mask hides a key
+    weights: Array  # (H, Q, S)
+
+    def token_map(self, head: int | None = None) -> AttentionMap:
+        """One head's weights, or the mean of all."""
+        if head is not None and not 0 <= head < len(self.weights):
+            raise UserError(f"There is no head {head + 1}: this model has {len(self.weights)}.")
+        weights = self.weights.mean(axis=0) if head is None else self.weights[head]
+        return AttentionMap(self.rows.tokens, self.columns.tokens, weights)
+
+    def word_map(self, head: int | None = None, marks: bool = True) -> AttentionMap:
+        """Summed over the tokens of a word looked at, averaged over those of a word that looks."""
+        rows, row_shares = self.rows.membership(marks)
+        columns, column_shares = self.columns.membership(marks)
+        weights = row_shares @ self.token_map(head).weights @ column_shares.T + np.float32(1e-12)
+        return AttentionMap(rows, columns, weights / weights.sum(axis=1, keepdims=True))
+
+
+class Choice(NamedTuple):
+    id: int
+    token: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class XRay:
+    sentence: Sentence
+    attention: dict[AttentionKind, list[LayerAttention]]  # by layer
+    target: Axis  # the tokens written, end mark included
+    log_probs: Array  # (T, V), for each token written, given those before it
+    vocabulary: list[str]  # the target's
+
+    @classmethod
+    @torch.inference_mode()
+    def take(cls, model: Transformer, tokenizer: Tokenizer, sentence: Sentence) -> "XRay":
+        device = next(model.parameters()).device
+        source_ids, fed_ids = sentence.source_ids, [START, *sentence.target_ids[:-1]]
+        seen: dict[nn.Module, tuple[Tensor, ...]] = {}
+
+        def watch(
+            module: nn.Module, inputs: tuple[Tensor, ...], output: tuple[Tensor, ...]
+        ) -> None:
+            seen[module] = (*inputs, output[1])
+
+        modules = {kind: attention_modules(model, kind) for kind in ATTENTION_KINDS}
+        with ExitStack() as hooks:
+            for module in (module for layers in modules.values() for module in layers):
+                hooks.enter_context(module.register_forward_hook(watch))
+            x = model(Tokens.padded([source_ids], device), Tokens.padded([fed_ids], device))
+
+        fed = Axis.of(tokenizer.target, fed_ids)
+        written = Axis.of(tokenizer.target, sentence.target_ids)
+        if slots := model.config.slots:
+            source = Axis.of(tokenizer.source, [START, *source_ids, *[END] * slots][:slots])
+            in_slots = Axis.of(
+                tokenizer.target, [START, *sentence.target_ids, *[END] * slots][:slots]
+            )
+            decoder_axes = written, in_slots
+        else:
+            source, decoder_axes = Axis.of(tokenizer.source, source_ids), (fed, fed)
+        axes = {"encoder": (source, source), "decoder": decoder_axes, "cross": (written, source)}
+        attention = {
+            kind: [
+                _layer(*axes[kind], seen[module], pass_per_query=bool(slots) and kind != "encoder")
+                for module in layers
+            ]
+            for kind, layers in modules.items()
+        }
+        log_probs = _array(model.logits(x[0]).float().log_softmax(dim=-1))
+        return cls(sentence, attention, written, log_probs, tokenizer.target.pieces)
+
+    def token_probabilities(self) -> Array:
+        return np.exp(self.log_probs[np.arange(len(self.log_probs)), self.sentence.target_ids])
+
+    def word_probabilities(self) -> list[tuple[str, float]]:
+        tokens, target = self.token_probabilities(), self.target
+        pairs = zip(target.words, target.groups, strict=True)
+        return [(word, float(tokens[group].prod())) for word, group in pairs]
+
+    def choices(self, position: int, count: int = 5) -> list[Choice]:
+        """The likeliest tokens at one position of the translation, best first."""
+        row = self.log_probs[position]
+        best = END + np.argsort(-row[END:])[:count]
+        return [Choice(int(i), self.vocabulary[i], float(np.exp(row[i]))) for i in best]
+
+    @staticmethod
+    def joined_map(
+        xrays: Sequence["XRay"], kind: AttentionKind, layer: int, head: int | None
+    ) -> AttentionMap:
+        maps = []
+        for xray in xrays:
+            layers = xray.attention[kind]
+            if not -len(layers) <= layer < len(layers):
+                raise UserError(f"There is no layer {layer + 1}: this model has {len(layers)}.")
+            maps.append(layers[layer].word_map(head, marks=kind == "decoder"))
+        rows = [word for part in maps for word in part.rows]
+        columns = [word for part in maps for word in part.columns]
+        weights = np.zeros((len(rows), len(columns)), np.float32)
+        top = left = 0
+        for part in maps:
+            weights[top : top + len(part.rows), left : left + len(part.columns)] = part.weights
+            top, left = top + len(part.rows), left + len(part.columns)
+        return AttentionMap(rows, columns, weights)
+
+
+def attention_modules(model: Transformer, kind: AttentionKind) -> list[nn.Module]:
+    """Each layer's ScaledDotProduct."""
+    stack = model.encoder if kind == "encoder" else model.decoder
+    name = "cross_attention" if kind == "cross" else "self_attention"
+    return [layer.get_submodule(f"{name}.sublayer.attend") for layer in stack]
+
+
+@contextmanager
+def switched_off(model: Transformer, heads: Iterable[Head]) -> Iterator[None]:
+    """Inside the block these heads still look, but pass on nothing."""
+
+    def silence(head: int, _module: nn.Module, _inputs: object, output: tuple[Tensor, ...]) -> None:
+        output[0][:, head] = 0
+
+    with ExitStack() as hooks:
+        for kind, layer, head in heads:
+            module = attention_modules(model, kind)[layer]
+            hooks.enter_context(module.register_forward_hook(partial(silence, head)))
+        yield
+
+
+def _layer(
+    rows: Axis, columns: Axis, seen: tuple[Tensor, ...], pass_per_query: bool
+) -> LayerAttention:
+    query, key, value, mask, weights = map(_array, seen)  # each led by a batch dimension
+    if pass_per_query:  # the sentence-wide decoder ran once for each slot, and read that slot
+        passes = np.arange(len(query))
+        query, weights = query[passes, :, passes + 1], weights[passes, :, passes + 1]
+        query, key, value, weights = (a.swapaxes(0, 1) for a in (query, key, value, weights))
+    else:
+        query, weights = query[0], weights[0]
+        shape = (*weights.shape, query.shape[-1])
+        key, value = (np.broadcast_to(a[0, :, None], shape) for a in (key, value))
+    visible = np.broadcast_to(mask == 0, (1, *weights.shape))[0, 0]
+    return LayerAttention(rows, columns, query, key, value, visible, weights)
+
+
+def _array(tensor: Tensor) -> Array:
+    return tensor.float().cpu().numpy()

@@ -1,0 +1,85 @@
+"""Xiong et al.'s result, live: FG needs warm-up, and PreLN does not."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from engine.config import Settings
+from engine.machine import usable_cores
+from engine.runs import Run, create_run, launch, list_runs
+from engine.runs.history import History
+
+
+class Arm(NamedTuple):
+    name: str
+    label: str
+    settings: Settings
+
+
+WARMUP_ARMS = (
+    Arm("fg-cold", "FG without warm-up", {"arch": "fg", "warmup": 0}),
+    Arm("fg-warm", "FG with warm-up", {"arch": "fg", "warmup": 120}),
+    Arm("preln-cold", "PreLN without warm-up", {"arch": "preln", "warmup": 0}),
+)
+
+# Deep, narrow and plain: nothing here but the two architectures and Adam.
+WARMUP_SETTINGS: Settings = {
+    "preset": "tiny",
+    "d_model": 48,
+    "d_ff": 96,
+    "encoder_layers": 6,
+    "decoder_layers": 6,
+    "vocab_size": 1000,
+    "optimizer": "adam",
+    "lr": 5e-3,
+    "schedule": "constant",
+    "steps": 300,
+    "batch_tokens": 500,
+    "dropout": 0.0,
+    "weight_decay": 0.0,
+    "word_alignment_start": False,
+    "sampled_negatives": 0,
+    "evaluate": "end",
+    "dev_pairs": 100,
+}
+
+_CLOSING_STEPS = 20
+
+
+class Outcome(NamedTuple):
+    label: str
+    steps: int
+    loss: float | None  # the mean of the latest steps
+    dev_loss: float | None
+    first_gradients: dict[str, float | None]  # each layer's norm at step 1
+
+
+def start_warmup(settings: Settings | None = None, runs_dir: str | Path | None = None) -> list[Run]:
+    """Start a detached run for each of WARMUP_ARMS. `settings`, such as the seed, go to all."""
+    shared = WARMUP_SETTINGS | {"threads": max(1, min(4, usable_cores() // 3))} | (settings or {})
+    taken = {run.name for run in list_runs(runs_dir)}
+    number = 1
+    while any(f"{arm.name}-{number}" in taken for arm in WARMUP_ARMS):
+        number += 1
+    runs = [
+        create_run(shared | arm.settings, f"{arm.name}-{number}", runs_dir) for arm in WARMUP_ARMS
+    ]
+    for run in runs:
+        launch(run)
+    return runs
+
+
+def warmup_outcomes(histories: Sequence[History]) -> list[Outcome]:
+    """Where each arm stands, given their histories in order."""
+    return [
+        Outcome(
+            arm.label,
+            len(history.step),
+            float(np.mean(history.loss[-_CLOSING_STEPS:])) if len(history.loss) else None,
+            history.evaluations[-1].dev_loss if history.evaluations else None,
+            (history.gradients[0].layer_grad_norms or {}) if history.gradients else {},
+        )
+        for arm, history in zip(WARMUP_ARMS, histories, strict=True)
+    ]

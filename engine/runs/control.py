@@ -1,0 +1,166 @@
+"""Start, pause, stop, resume and delete runs, from outside their workers."""
+
+import os
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from engine.config import BUDGETS, Config, DataConfig
+from engine.corpus import fingerprint, locate
+from engine.errors import UserError
+from engine.files import write_json
+from engine.runs import locks
+from engine.runs.finding import register
+from engine.runs.folder import Run
+from engine.runs.records import CorpusFacts
+from engine.settings import checked, merged
+
+# What may change when a run is resumed: the rest would make it another run.
+RESUMABLE = (*BUDGETS, "data", "device", "devices", "precision", "threads")
+
+
+def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
+    """Become the run's one worker. The returned descriptor holds its lock.
+
+    A budget among `changes` is spent on top of what the run has done so far.
+    """
+    changes = {name: value for name, value in (changes or {}).items() if value is not None}
+    settings = _changed_settings(run, changes)
+    before = run.status()
+    _wait_for_exit(run)
+    lock = None if run.pid() is not None else locks.acquire(run.worker_lock)
+    if lock is None:
+        raise UserError(f"{run.name} already has a worker (pid {run.pid()}). Attach to it instead.")
+    try:
+        if changes:
+            _save_settings(run, settings, extended=any(name in changes for name in BUDGETS))
+        run.leave_request(None)
+        run.write_status(replace(before, state="preparing", message="Starting", progress=None))
+    except BaseException:
+        os.close(lock)
+        raise
+    register(run)
+    return lock
+
+
+def launch(run: Run, changes: Mapping[str, Any] | None = None) -> None:
+    """Start a detached worker, which outlives this process and its terminal."""
+    lock = claim(run, changes)
+    try:
+        with run.log_file.open("ab") as log:
+            # -P keeps a user's own engine.py off the import path.
+            command = [sys.executable, "-P", "-m", "engine.training", str(run.path), str(lock)]
+            worker = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[lock],  # the lock is never free in between, so the run never looks dead
+                start_new_session=True,
+            )
+        locks.sign(lock, worker.pid)
+    finally:
+        os.close(lock)
+    threading.Thread(target=worker.wait, daemon=True).start()  # leaves no zombie
+
+
+def pause(run: Run) -> None:
+    """Ask the worker to save and wait. It keeps its memory, and uses no CPU."""
+    _require_worker(run)
+    run.leave_request("pause")
+
+
+def stop(run: Run) -> None:
+    """Ask the worker to save and exit."""
+    _require_worker(run)
+    run.leave_request("stop")
+
+
+def resume(run: Run, changes: Mapping[str, Any] | None = None) -> None:
+    """Wake a paused run, or start a worker for one that has none."""
+    if not wake(run, changes):
+        launch(run, changes)
+
+
+def wake(run: Run, changes: Mapping[str, Any] | None = None) -> bool:
+    """Wake the run if it is paused. False means that it needs a new worker."""
+    if run.request() != "pause" or not run.status().live:
+        return False
+    if any(value is not None for value in (changes or {}).values()):
+        raise UserError(f"{run.name} is paused, and its settings are in use. Stop it first.")
+    run.leave_request(None)
+    return True
+
+
+def delete(run: Run) -> None:
+    """Remove a run's folder, stopping its worker first."""
+    run.manifest()  # never a folder that is not a run
+    if run.pid() is not None:
+        run.leave_request("stop")
+        _wait_for_exit(run)
+    if run.pid() is not None:
+        raise UserError(f"{run.name} is still stopping. Delete it once it has.")
+    shutil.rmtree(run.path)
+
+
+def _require_worker(run: Run) -> None:
+    status = run.status()
+    if not status.live:
+        raise UserError(f"{run.name} is not running: its state is {status.state}.")
+
+
+def _wait_for_exit(run: Run, patience: float = 60.0) -> None:
+    """Wait for a worker that is on its way out."""
+    deadline = time.monotonic() + patience
+    while run.pid() is not None and time.monotonic() < deadline:
+        leaving = run.request() == "stop" or not run.status().live
+        if not leaving:
+            return
+        time.sleep(0.05)
+
+
+def _changed_settings(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
+    if fixed := [name for name in changes if name not in RESUMABLE]:
+        raise UserError(f"{fixed[0]} cannot change in a run. Start a new one with --init.")
+    if run.status().state == "finished" and not any(name in changes for name in BUDGETS):
+        raise UserError(
+            f"{run.name} has finished. Give it more with --minutes, --epochs or --steps."
+        )
+    if "data" in changes:
+        changes["data"] = locate(changes["data"])
+    if "device" in changes or "devices" in changes:
+        changes = {
+            "device": "auto",
+            "devices": None,
+            "precision": "auto",
+            "threads": None,
+        } | changes
+    settings = checked(merged(run.settings(), changes))
+    if facts := run.corpus():
+        _refuse_changed_corpus(Config.of(settings).data, facts)
+    return settings
+
+
+def _refuse_changed_corpus(data: DataConfig, facts: CorpusFacts) -> None:
+    remedy = "Put it back, point to a copy with --data, or start a new run with --init."
+    try:
+        found = fingerprint(data.data, data.langs, encoding=data.encoding, columns=data.columns)
+    except UserError as error:
+        raise UserError(f"{error}\n{remedy}") from error
+    if found != facts.fingerprint:
+        raise UserError(f"The corpus {data.data} has changed since the run began. {remedy}")
+
+
+def _save_settings(run: Run, settings: dict[str, Any], extended: bool) -> None:
+    manifest = run.manifest()
+    if run.config_file.exists():
+        write_json(run.config_file, settings)
+    else:
+        manifest = replace(manifest, settings=settings)
+    write_json(run.manifest_file, replace(manifest, budgets=manifest.budgets + extended))

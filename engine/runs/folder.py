@@ -1,0 +1,150 @@
+"""One run's folder, as any number of viewers may read it."""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from engine.config import Settings
+from engine.errors import UserError
+from engine.files import read_json, write_json
+from engine.runs import locks
+from engine.runs.records import ENDINGS, CorpusFacts, Manifest, Status, refuse_newer_format
+
+Request = Literal["pause", "stop"]
+Weights = Literal["live", "last", "best"]
+
+MOST_PINS = 12
+_STATUS_BYTES = 4096
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def manifest_file(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def config_file(self) -> Path:
+        return self.path / "config.json"
+
+    @property
+    def corpus_file(self) -> Path:
+        return self.path / "corpus.json"
+
+    @property
+    def tokenizer_file(self) -> Path:
+        return self.path / "tokenizer.json"
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def pinned_file(self) -> Path:
+        return self.path / "pinned.jsonl"
+
+    @property
+    def log_file(self) -> Path:
+        return self.path / "worker.log"
+
+    @property
+    def worker_lock(self) -> Path:
+        return self.path / "worker.lock"
+
+    @property
+    def launcher_lock(self) -> Path:
+        """Held by the process that starts one worker for each of several devices."""
+        return self.path / "launcher.lock"
+
+    def weights_file(self, which: Weights) -> Path:
+        return self.path / f"{which}.safetensors"
+
+    def manifest(self) -> Manifest:
+        manifest = read_json(self.manifest_file, Manifest)
+        if manifest is None:
+            raise UserError(f"{self.path} is not a run: it has no run.json.")
+        refuse_newer_format(manifest.format, f"The run {self.name}")
+        return manifest
+
+    def settings(self) -> Settings:
+        """Every setting once the worker has resolved them; until then, those asked for."""
+        return read_json(self.config_file, Settings) or self.manifest().settings
+
+    def corpus(self) -> CorpusFacts | None:
+        return read_json(self.corpus_file, CorpusFacts)
+
+    def pid(self) -> int | None:
+        worker = locks.holder(self.worker_lock)
+        return locks.holder(self.launcher_lock) if worker is None else worker
+
+    def status(self) -> Status:
+        pid = self.pid()  # first: a worker writes its last status before it lets go of the lock
+        status = self._written_status()
+        if pid is not None:
+            return replace(status, pid=pid)
+        if status.state in ENDINGS:
+            return status
+        return replace(
+            status,
+            state="dead",
+            seconds_left=None,
+            tokens_per_second=None,
+            message="The worker was killed or its machine went down. Resume goes on from the "
+            "last checkpoint.",
+        )
+
+    def write_status(self, status: Status) -> None:
+        """In place and always the same size, so that even a full disk can be reported."""
+        encoded = msgspec.json.encode(replace(status, pid=None, message=status.message[:550]))
+        descriptor = os.open(self.path / "status.json", os.O_WRONLY | os.O_CREAT, 0o644)
+        try:
+            os.pwrite(descriptor, encoded.ljust(_STATUS_BYTES), 0)
+        finally:
+            os.close(descriptor)
+
+    def _written_status(self) -> Status:
+        for _ in range(3):  # a read can meet a write halfway
+            with suppress(UserError):
+                return read_json(self.path / "status.json", Status) or Status()
+            time.sleep(0.005)
+        return Status()
+
+    def weights(self) -> Path | None:
+        """The weights to translate with: the best of a finished run, else the newest."""
+        finished = self._written_status().state == "finished"
+        order: tuple[Weights, ...] = ("best", "last") if finished else ("live", "last", "best")
+        return next((path for path in map(self.weights_file, order) if path.exists()), None)
+
+    def request(self) -> Request | None:
+        """What a viewer has asked of the worker. Requests are empty files, named for it."""
+        if (self.path / "stop").exists():
+            return "stop"
+        return "pause" if (self.path / "pause").exists() else None
+
+    def leave_request(self, request: Request | None) -> None:
+        if request:
+            (self.path / request).touch()
+        for other in {"pause", "stop"} - {request}:
+            (self.path / other).unlink(missing_ok=True)
+
+    def pins(self) -> list[str] | None:
+        """The sentences retranslated at each evaluation; None until the worker picks a few."""
+        return read_json(self.path / "pins.json", list[str])
+
+    def set_pins(self, sentences: list[str]) -> None:
+        pins = list(dict.fromkeys(sentences))
+        if len(pins) > MOST_PINS:
+            raise UserError(f"A run takes {MOST_PINS} pinned sentences. Unpin one first.")
+        write_json(self.path / "pins.json", pins)

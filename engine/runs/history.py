@@ -1,0 +1,109 @@
+"""Follow a run's growing logs, noticing when a resume has cut them back."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.runs.folder import Run
+from engine.runs.records import PinRecord, StepRecord
+
+Record = TypeVar("Record")
+Column = NDArray[np.float64]
+
+_CHUNK = 1 << 20  # bytes; short enough for other threads to get their turn
+_COLUMNS = ("step", "loss", "lr", "seconds")
+
+
+@dataclass(frozen=True)
+class History:
+    """A run so far. The four columns have an entry for every step; a bad loss is NaN."""
+
+    step: Column = field(default_factory=lambda: np.empty(0))
+    loss: Column = field(default_factory=lambda: np.empty(0))
+    lr: Column = field(default_factory=lambda: np.empty(0))
+    seconds: Column = field(default_factory=lambda: np.empty(0))
+    evaluations: tuple[StepRecord, ...] = ()  # the steps with dev_loss and dev_bleu
+    gradients: tuple[StepRecord, ...] = ()  # the steps with layer_grad_norms
+    pinned: tuple[PinRecord, ...] = ()
+
+
+class HistoryReader:
+    def __init__(self, run: Run) -> None:
+        self._steps = LineFollower(run.metrics_file, StepRecord)
+        self._pins = LineFollower(run.pinned_file, PinRecord)
+        self._history = History()
+
+    def read(self) -> History:
+        """The whole history, reading only what is new. The same object if nothing has changed."""
+        cut = self._steps.was_cut() or self._pins.was_cut()
+        if cut:
+            self._steps.rewind()
+            self._pins.rewind()
+            self._history = History()
+        old = self._history
+        columns = {name: [getattr(old, name)] for name in _COLUMNS}
+        evaluations, gradients = list(old.evaluations), list(old.gradients)
+        for records in self._steps.new_records():
+            for name, parts in columns.items():
+                parts.append(np.array(list(map(attrgetter(name), records)), dtype=np.float64))
+            evaluations += [record for record in records if record.dev_bleu is not None]
+            gradients += [record for record in records if record.layer_grad_norms]
+        pinned = [record for records in self._pins.new_records() for record in records]
+        if len(columns["step"]) > 1 or pinned:
+            self._history = History(
+                **{name: np.concatenate(parts) for name, parts in columns.items()},
+                evaluations=tuple(evaluations),
+                gradients=tuple(gradients),
+                pinned=(*old.pinned, *pinned),
+            )
+        return self._history
+
+
+class LineFollower(Generic[Record]):
+    """Reads the whole lines that a JSON Lines file has gained."""
+
+    def __init__(self, path: Path, kind: type[Record]) -> None:
+        self._path = path
+        self._decoder = msgspec.json.Decoder(kind)
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._offset, self._tail = 0, b""
+
+    def was_cut(self) -> bool:
+        """Whether the last bytes read are gone, even if others have taken their place."""
+        try:
+            with self._path.open("rb") as file:
+                start = self._offset - len(self._tail)
+                return os.pread(file.fileno(), len(self._tail), start) != self._tail
+        except FileNotFoundError:
+            return self._offset > 0
+
+    def new_records(self) -> Iterator[list[Record]]:
+        try:
+            file = self._path.open("rb")
+        except FileNotFoundError:
+            return
+        with file:
+            file.seek(self._offset)
+            while chunk := file.read(_CHUNK) + file.readline():
+                whole = chunk[: chunk.rfind(b"\n") + 1]
+                if whole:
+                    self._offset, self._tail = self._offset + len(whole), whole[-256:]
+                    yield self._decode(whole)
+                if len(whole) < len(chunk):
+                    return
+
+    def _decode(self, lines: bytes) -> list[Record]:
+        try:
+            return self._decoder.decode_lines(lines)
+        except msgspec.DecodeError:  # a power cut can tear a line; the others still count
+            each = lines.splitlines()
+            return [r for line in each for r in self._decode(line)] if len(each) > 1 else []

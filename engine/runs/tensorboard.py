@@ -1,0 +1,31 @@
+"""Mirror a run's metrics into TensorBoard's event files."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+
+from engine.errors import UserError
+from engine.runs.folder import Run
+from engine.runs.records import StepRecord
+
+_SCALARS = ("loss", "lr", "grad_norm", "dev_loss", "dev_bleu")
+
+
+def require_tensorboard() -> None:
+    if find_spec("tensorboard") is None:
+        raise UserError("--tensorboard needs the tensorboard package: pip install tensorboard")
+
+
+class TensorBoard:
+    def __init__(self, run: Run, step: int) -> None:
+        require_tensorboard()
+        from torch.utils.tensorboard import SummaryWriter
+
+        # Events after `step` are from a worker that was killed, and their steps will be redone.
+        self._writer = SummaryWriter(str(run.path / "tensorboard"), purge_step=step + 1)
+
+    def add(self, records: Sequence[StepRecord]) -> None:
+        for record in records:
+            for name in _SCALARS:
+                if (value := getattr(record, name)) is not None:
+                    self._writer.add_scalar(name, value, record.step)
+        self._writer.flush()

@@ -1,0 +1,129 @@
+"""From the settings that were asked for to everything a run needs before its first step."""
+
+from dataclasses import dataclass
+
+import msgspec
+import torch
+from msgspec.structs import asdict, replace
+
+from engine.config import Config, HardwareConfig, Settings
+from engine.errors import UserError
+from engine.files import read_json, write_json
+from engine.hardware import settle, still_suits
+from engine.model import Transformer, VocabularySizes, build_model, count_parameters
+from engine.presets import fitted, with_preset
+from engine.progress import Progress, silent
+from engine.runs.finding import find_weights, live_runs
+from engine.runs.folder import Run
+from engine.runs.records import CorpusFacts
+from engine.runs.weights import Description, ModelFile
+from engine.text.tokenizer import Tokenizer
+from engine.training.alignment_start import start_aligned
+from engine.training.dataset import CachedCorpus, Dataset
+from engine.training.ranks import own_place
+
+_TOKENIZER_SETTINGS = ("tokens", "vocab_size", "min_count", "max_length")
+_FREE_IN_FINE_TUNING = ("dropout", "inner_dropout")
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    facts: CorpusFacts
+    tokenizer: Tokenizer
+    start: ModelFile | None = None  # the run's own checkpoint, or the model it is fine-tuning
+
+    @property
+    def sizes(self) -> VocabularySizes:
+        return VocabularySizes(*self.tokenizer.sizes)
+
+    @property
+    def parameters(self) -> int:
+        return count_parameters(self.config.model, self.sizes)
+
+    def description(self, step: int) -> Description:
+        return Description(
+            config=self.config, corpus=self.facts, tokenizer=self.tokenizer, step=step
+        )
+
+    def summary(self) -> str:
+        model, training = self.config.model, self.config.training
+        sentences = training.batch_sentences
+        batch = f"{sentences} pairs" if sentences else f"{training.batch_tokens:,} tokens"
+        return (
+            f"{self.config.preset}: d={model.d_model}, {model.encoder_layers}+{model.decoder_layers}"
+            f" layers, dropout {model.dropout:g}, {batch} a step, "
+            f"{training.optimizer}, {training.schedule} schedule, warm-up {training.warmup}"
+        )
+
+    def new_model(self, dataset: Dataset) -> Transformer:
+        torch.manual_seed(self.config.training.seed)
+        model = build_model(self.config.model, self.sizes)
+        if self.start:
+            self.start.load_into(model)
+        elif self.config.training.word_alignment_start:
+            start_aligned(model, dataset)
+        return model
+
+
+def make_plan(
+    settings: Settings, progress: Progress = silent, sharing: int = 1
+) -> tuple[Plan, CachedCorpus]:
+    """`sharing` counts the runs that will use this machine's cores, this one included."""
+    start = ModelFile.load(find_weights(settings["init"])) if settings.get("init") else None
+    if start:
+        settings = _with_inherited(settings, start.description.config)
+    asked = Config.of(with_preset(settings))
+    place = own_place()
+    hardware = settle(asked.hardware, sharing * place.local_size)
+    corpus = CachedCorpus(asked.data, progress)
+    facts = corpus.facts()
+    config = Config.of(fitted(settings, facts, hardware, place.size) | asdict(hardware))
+    tokenizer = corpus.tokenizer(config.data)
+    if start:
+        old = start.description.tokenizer
+        tokenizer = replace(old, habits=tokenizer.habits.added_to(old.habits))
+    return Plan(config, facts, tokenizer, start), corpus
+
+
+def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
+    """A new run's plan, written into its folder, or the plan that is there already."""
+    busy = [other for other in live_runs() if other.status().state in ("preparing", "training")]
+    sharing = len({run.path.resolve(), *(other.path for other in busy)})
+    tokenizer, facts = read_json(run.tokenizer_file, Tokenizer), run.corpus()
+    if run.config_file.exists() and tokenizer and facts:
+        config = Config.of(run.settings())
+        config = replace(config, hardware=_hardware_on_resume(run, config.hardware, sharing))
+        plan = Plan(config, facts, tokenizer, _start_on_resume(run, config))
+        corpus = CachedCorpus(config.data, progress)
+    else:
+        plan, corpus = make_plan(run.settings(), progress, sharing)
+        write_json(run.tokenizer_file, plan.tokenizer)
+        write_json(run.corpus_file, plan.facts)
+    write_json(run.config_file, plan.config.flat())
+    return plan, corpus
+
+
+def _hardware_on_resume(run: Run, recorded: HardwareConfig, sharing: int) -> HardwareConfig:
+    """As recorded, unless the folder has been copied to a machine that this does not suit."""
+    if not still_suits(recorded):
+        recorded = msgspec.convert(run.manifest().settings, HardwareConfig)
+    return settle(recorded, sharing * own_place().local_size)
+
+
+def _start_on_resume(run: Run, config: Config) -> ModelFile | None:
+    last = run.weights_file("last")
+    if last.exists():
+        return ModelFile.load(last, with_trainer=True)
+    if run.weights_file("best").exists():
+        raise UserError(f"{last} is missing. Start a new run from the best weights with --init.")
+    return ModelFile.load(find_weights(config.training.init)) if config.training.init else None
+
+
+def _with_inherited(settings: Settings, parent: Config) -> Settings:
+    inherited = {name: getattr(parent.data, name) for name in _TOKENIZER_SETTINGS}
+    inherited |= {k: v for k, v in asdict(parent.model).items() if k not in _FREE_IN_FINE_TUNING}
+    for name, value in inherited.items():
+        if settings.get(name, value) != value:
+            raise UserError(f"The model given to --init has {name}={value}, which cannot change.")
+    return settings | inherited

@@ -1,0 +1,56 @@
+"""The processes that train one run together. Usually there is just one."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from engine.config import HardwareConfig
+from engine.training.ranks import RENDEZVOUS, Place
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Team:
+    place: Place
+
+    @classmethod
+    def join(cls, place: Place) -> "Team":
+        if place.size > 1 and not distributed.is_initialized():
+            backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+            meeting = os.environ.get(RENDEZVOUS, "env://")
+            distributed.init_process_group(backend, meeting, rank=place.rank, world_size=place.size)
+        return cls(place)
+
+    def device(self, hardware: HardwareConfig) -> torch.device:
+        device = torch.device(hardware.device)
+        if device.type != "cuda" or self.place.size == 1:
+            return device
+        local = self.place.local_rank
+        if hardware.devices:
+            return torch.device("cuda", int(hardware.devices.split(",")[local]))
+        return torch.device("cuda", local % torch.cuda.device_count())
+
+    def from_leader(self, value: T | None = None) -> T:
+        """Rank 0 gives a value, and every rank gets it."""
+        box: list[Any] = [value]
+        if self.place.size > 1:
+            distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        shared: T = box[0]
+        return shared
+
+    def copy_from_leader(self, tensor: Tensor) -> None:
+        if self.place.size > 1:
+            distributed.broadcast(tensor, src=0)
+
+    def total(self, tensor: Tensor) -> Tensor:
+        if self.place.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
+
+    def leave(self) -> None:
+        if self.place.size > 1:
+            distributed.destroy_process_group()
