@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, TextIO, cast
 
 from engine.errors import UserError
 from engine.progress import Progress
@@ -170,16 +170,19 @@ class TextFile:
                     self._report(text)
                 yield line
 
-    def _report(self, text: io.TextIOWrapper) -> None:
+    def _report(self, text: TextIO) -> None:
         self._progress(f"Reading {self.name}", text.buffer.tell(), self._size)
 
     @contextmanager
-    def _open(self, newline: str) -> Iterator[io.TextIOWrapper]:
+    def _open(self, newline: str) -> Iterator[TextIO]:
         with self.file.open() as stream:
             try:
                 yield io.TextIOWrapper(stream, self.encoding, newline=newline)
             except UnicodeError as error:
+                near = ""
+                if isinstance(error, UnicodeDecodeError):  # Its position is in a buffer, so no use.
+                    near = f" (near {error.object[max(0, error.start - 20) : error.end + 5]!r})"
                 raise UserError(
-                    f"{self.name} is not all in {self.encoding} ({error}). "
+                    f"{self.name} is not all in {self.encoding}{near}. "
                     "Save it as UTF-8, or name its encoding with --encoding."
                 ) from None

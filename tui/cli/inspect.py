@@ -28,6 +28,10 @@ def inspect(
     if pairs:
         for pair in corpus.pairs:
             print(json.dumps(pair, ensure_ascii=False))
+        if lost := [
+            f"{d.count:,} {d.reason}" for d in corpus.report.dropped if d.reason != "heading"
+        ]:
+            typer.echo(f"Rows left out: {', '.join(lost)}. Drop --pairs to see where.", err=True)
     elif as_json:
         print(json.dumps(_summary(corpus), indent=2))
     else:
