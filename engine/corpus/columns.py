@@ -18,7 +18,7 @@ _OTHER_WORDS = {"id", "index", "score", "attribution", "license", "licence", "au
 _OTHER_WORDS |= {"note", "notes", "comment", "comments", "date", "domain", "category", "remarks"}
 
 
-def is_header(cells: Cells, options: Options) -> bool:
+def is_header(cells: Cells, below: Cells, options: Options) -> bool:
     names = [cell.strip().casefold() for cell in cells]
     for given in (options.columns, options.languages):
         if given and all(name.casefold() in names and not name.isdigit() for name in given):
@@ -30,8 +30,11 @@ def is_header(cells: Cells, options: Options) -> bool:
     filled = list(filter(None, names))
     if {"en", "english"} & set(names) and languages.count("en") == 1:
         return all(re.fullmatch(r"[\w-]+", name) for name in filled)  # "English, Yoruba"
-    labels = list(map(_is_label, filled))
-    return any(labels) and (len(filled) > 2 or all(map(_is_label_or_language, filled)))
+    # A label that the next row repeats, or that stands beside a full stop, is data.
+    labelled = any(_is_label(cell) and cell not in below for cell in cells)
+    if not labelled or any(name[-1] in ".!?" for name in filled):
+        return False
+    return len(filled) > 2 or all(_is_label(name) or _tag(name) for name in filled)
 
 
 def choose_columns(
@@ -78,13 +81,9 @@ def _words(cell: str) -> set[str]:
 
 
 def _is_label(cell: str) -> bool:
-    """Whether this is a name like "id" or "sentence_1". With a full stop, it is a sentence."""
+    """Whether this is a name like "id" or "sentence_1"."""
     words = _words(cell)
-    return bool(words) and words <= _TEXT_WORDS | _OTHER_WORDS and cell.strip()[-1] not in ".!?"
-
-
-def _is_label_or_language(cell: str) -> bool:
-    return _is_label(cell) or _tag(cell) is not None
+    return bool(words) and words <= _TEXT_WORDS | _OTHER_WORDS
 
 
 def _tag(cell: str, wanted: Pair | None = None, any_code: bool = False) -> str | None:

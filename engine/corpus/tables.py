@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, pairwise
 
 from engine.corpus.columns import CREDIT, Cells, choose_columns, is_header
 from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
@@ -38,9 +38,9 @@ def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading
     if not body:
         raise UserError(f"{text.name} has no sentence pairs in it, only a header or blank cells.")
     lengths = Counter(len(cells) for cells in body if len(cells) > 1)
-    width = max(_width(header), max(sorted(lengths), key=lengths.__getitem__, default=2))
+    width = len(header) or max(sorted(lengths), key=lengths.__getitem__, default=2)
     body = [cells[:width] for cells in body if _width(cells) > 1] or body
-    source, target, languages = choose_columns(header[:width], body, hint, options, text.name)
+    source, target, languages = choose_columns(header, body, hint, options, text.name)
 
     def rows() -> Iterator[Row]:
         for line, cells in records():
@@ -95,9 +95,9 @@ def _delimiter(lines: list[str], text: TextFile) -> str:
 def _find_header(sample: list[Record], options: Options) -> Record:
     """The row that names the columns, under any title; line 0 if there is none."""
     pairs_above = 0
-    for line, cells in sample[:_MOST_TITLE_ROWS]:
+    for (line, cells), (_, below) in pairwise([*sample[:_MOST_TITLE_ROWS], (0, [])]):
         if _width(cells) > 1:
-            if is_header(cells, options):
+            if is_header(cells, below, options):
                 return line, cells
             pairs_above += 1
             if pairs_above > 1:  # One may be a title with a comma in it; two are data.

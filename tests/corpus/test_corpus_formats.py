@@ -232,6 +232,15 @@ def test_a_pair_that_resembles_a_header_is_kept(load, first):
     assert load("a.tsv", tsv([first, *PAIRS])).pairs == [first, *PAIRS]
 
 
+def test_a_column_of_one_repeated_label_is_not_a_header(load):
+    assert load("a.tsv", "Hello\tHola\tnote\nGo\tVe\tnote\n").pairs[0] == ("Hello", "Hola")
+
+
+def test_rows_wider_than_their_header_are_not_misread_however_many(load):
+    corpus = load("a.csv", "en,es\nHi, Tom,Hola, Tom\nGo,Ve\nYes, sir,Sí, señor\n")
+    assert (corpus.pairs, drops(corpus)["malformed"]) == ([("Go", "Ve")], (2, (2, 4)))
+
+
 def test_a_language_need_not_be_well_known(load):
     corpus = load("a.csv", "en,yo\nThank you,Ẹ ṣé\n")
     assert (corpus.target_language, len(corpus.pairs)) == ("yo", 1)
