@@ -1,0 +1,99 @@
+"""The `attentui` command. Each command imports what it needs as it runs, so help is instant."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from engine.errors import UserError
+from tui.cli import control, evaluate, inspect, train, translate, workbench
+from tui.cli.common import Ascii, RunsDir, discard_output, warn
+from tui.cli.terminal import fit_streams, needs_ascii
+
+COMMANDS: list[Callable[..., None]] = [
+    workbench.demo,
+    train.train,
+    workbench.attach,
+    control.runs,
+    control.pause,
+    control.stop,
+    train.resume,
+    control.delete,
+    translate.translate,
+    evaluate.evaluate,
+    inspect.inspect,
+]
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.callback(invoke_without_command=True)
+def attentui(
+    context: typer.Context,
+    runs_dir: RunsDir = None,
+    ascii_only: Ascii = False,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """A terminal workbench for translation Transformers. With no command, it opens."""
+    shared: dict[str, Any] = {"runs_dir": runs_dir, "ascii_only": ascii_only or needs_ascii()}
+    if version:
+        from importlib import metadata
+
+        print("attentui", metadata.version("attentui"))
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        workbench.open_on([], **shared)
+    else:
+        context.default_map = {context.invoked_subcommand: shared}
+
+
+def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command accept --runs-dir and --ascii even if it has no use for them."""
+    own = signature(command)
+    unused = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, kind, default in (("runs_dir", RunsDir, None), ("ascii_only", Ascii, False))
+        if name not in own.parameters
+    ]
+
+    @wraps(command)
+    def call(**options: Any) -> None:
+        try:
+            command(**{name: options[name] for name in own.parameters})
+            sys.stdout.flush()
+        except BrokenPipeError:  # as after `| head`: the reader has all it wants
+            discard_output(sys.stdout)
+
+    call.__signature__ = own.replace(parameters=[*own.parameters.values(), *unused])  # type: ignore[attr-defined]
+    return call
+
+
+for _command in COMMANDS:
+    app.command()(_with_shared_options(_command))
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    fit_streams()
+    try:
+        sys.exit(app(arguments, prog_name="attentui", standalone_mode=False) or 0)
+    except UserError as error:
+        warn(str(error))
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        warn(error.format_message())
+        warn(f"See `{context.command_path if context else 'attentui'} --help`.")
+        sys.exit(2)
+    except typer.Abort:
+        warn("")
+    except OSError as error:
+        discard_output(sys.stdout)
+        warn(f"Cannot use {error.filename or 'a file or a stream'}: {error.strerror or error}.")
+    sys.exit(1)

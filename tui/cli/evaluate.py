@@ -1,0 +1,184 @@
+"""`attentui evaluate`: scores on held-out pairs, examples, and whether two models differ."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from typer import Option
+
+from engine.decoding.results import DEFAULT_BEAM
+from engine.errors import UserError
+from engine.progress import Progress
+from tui.cli.common import (
+    Beam,
+    Columns,
+    Data,
+    Device,
+    Encoding,
+    Json,
+    Langs,
+    RunsDir,
+    Threads,
+    given,
+    progress_bar,
+    say,
+    say_json,
+    warn,
+)
+from tui.cli.models import MODEL_HELP, open_model
+
+if TYPE_CHECKING:
+    from engine.corpus import Corpus
+    from engine.decoding.scoring import Comparison, Evaluation
+    from engine.decoding.translator import Translator
+
+T = TypeVar("T")
+
+
+def evaluate(
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="MODEL", help=f"{MODEL_HELP} Twice compares.")
+    ] = None,
+    data: Data = None,
+    langs: Langs = None,
+    split: Annotated[str, Option(metavar="NAME", help="test, dev or train.")] = "test",
+    beam: Beam = DEFAULT_BEAM,
+    samples: Annotated[int, Option(metavar="N", min=0, help="Examples of each kind.")] = 3,
+    loose: Annotated[bool, Option("--loose", help="Ignore case and punctuation.")] = False,
+    max_words: Annotated[
+        int | None, Option(metavar="N", min=1, help="Score only the pairs this short.")
+    ] = None,
+    as_json: Json = False,
+    encoding: Encoding = None,
+    columns: Columns = None,
+    device: Device = None,
+    threads: Threads = None,
+    runs_dir: RunsDir = None,
+) -> None:
+    """Score a model on held-out pairs, or compare two.
+
+    Without --data, the pairs come from the corpus that the model was trained on.
+    """
+    models = models or ["pretrained"]
+    if len(models) > 2:
+        raise UserError("Give --model once to score a model, or twice to compare two.")
+    translators = [open_model(model, runs_dir, device, threads) for model in models]
+    from engine.decoding import scoring
+    from engine.training.dataset import short_pairs
+
+    limits = [limit for t in translators if (limit := t.config.data.max_words)]
+    max_words = max_words or min(limits, default=None)
+    ignoring = "case and punctuation" if loose else scoring.leniency(*translators)
+    reading = given(langs=langs, encoding=encoding, columns=columns)
+    with progress_bar() as progress:
+        if data is None:
+            corpus = _own_corpus(models[0], translators[0], reading, progress)
+        else:
+            corpus = _other_corpus(data, translators[0], reading, progress)
+        pairs = short_pairs(corpus.split(split), max_words)
+        results = [scoring.evaluate(t, pairs, beam, ignoring, progress) for t in translators]
+        comparison = scoring.compare(*results) if len(results) == 2 else None
+
+    for model, translator in zip(models, translators, strict=True):
+        _warn_of_direction(model, translator, corpus)
+    terms = {"corpus": corpus.name, "synthetic": corpus.synthetic, "split": split}
+    terms |= {"pairs": len(pairs), "max_words": max_words, "beam": beam, "ignoring": ignoring}
+    if as_json:
+        scores = [_scores(m, result, samples) for m, result in zip(models, results, strict=True)]
+        compared = {"models": scores, **comparison._asdict()} if comparison else {}
+        say_json(scores[0] | terms | compared, indent=2)
+        return
+    heading = f"{corpus.name}, {corpus.source_language}-{corpus.target_language}, {split} split: "
+    heading += f"{len(pairs):,} pairs" + (f" of at most {max_words} words" if max_words else "")
+    say(f"{heading}, beam {beam}" + (f", ignoring {ignoring}" if ignoring != "nothing" else ""))
+    _print_report(models, results, comparison, samples)
+    if corpus.synthetic:
+        say()
+        say("This corpus is synthetic: these scores say nothing of real text.")
+
+
+def _own_corpus(
+    model: str, translator: "Translator", reading: dict[str, Any], progress: Progress
+) -> "Corpus":
+    from engine.corpus import fingerprint, load_corpus, locate
+
+    own = translator.config.data
+    try:
+        locate(own.data)
+    except UserError:
+        raise UserError(
+            f"{model} was trained on {translator.corpus.name}, which is not here. "
+            "Give the pairs to score with --data."
+        ) from None
+    as_trained = given(langs=own.langs, encoding=own.encoding, columns=own.columns)
+    if fingerprint(own.data, **as_trained, progress=progress) != translator.corpus.fingerprint:
+        warn(f"{own.data} has changed since training, so the model may have seen these pairs.")
+    return load_corpus(own.data, **(as_trained | reading), progress=progress)
+
+
+def _other_corpus(
+    data: str, translator: "Translator", reading: dict[str, Any], progress: Progress
+) -> "Corpus":
+    """In the model's direction, unless the user gave one or the corpus names no languages."""
+    from engine.corpus import load_corpus
+    from engine.corpus.languages import UNKNOWN
+
+    languages = translator.corpus.source_language, translator.corpus.target_language
+    if languages != UNKNOWN:
+        reading = {"langs": "-".join(languages)} | reading
+    return load_corpus(data, **reading, progress=progress)
+
+
+def _warn_of_direction(model: str, translator: "Translator", corpus: "Corpus") -> None:
+    from engine.corpus.languages import UNKNOWN
+
+    learned, scored = ((c.source_language, c.target_language) for c in (translator.corpus, corpus))
+    if learned != scored and UNKNOWN not in (learned, scored):
+        warn(f"{model} translates {'-'.join(learned)}, but these pairs are {'-'.join(scored)}.")
+
+
+def _scores(model: str, result: "Evaluation", samples: int) -> dict[str, Any]:
+    return {
+        "model": model,
+        "bleu": result.bleu,
+        "chrf": result.chrf,
+        "loss": result.loss if math.isfinite(result.loss) else None,
+        "signature": result.signature,
+        "samples": [sample._asdict() for sample in _spread(result.samples, samples)],
+        "worst": [sample._asdict() for sample in result.worst(samples)],
+    }
+
+
+def _print_report(
+    models: list[str], results: list["Evaluation"], comparison: "Comparison | None", samples: int
+) -> None:
+    for model, result in zip(models, results, strict=True):
+        say(f"BLEU {result.bleu:5.2f}  chrF {result.chrf:5.2f}  loss {result.loss:.3f}  {model}")
+    say(results[0].signature)
+    if comparison:
+        difference, p_value, significant = comparison
+        lead = f"{models[difference > 0]} leads by {abs(difference):.2f} BLEU"
+        verdict = "significant" if significant else "not significant"
+        say()
+        say(f"{lead if difference else 'A tie'}: {verdict} (p = {p_value:.3f}, paired bootstrap).")
+    everything = range(len(results[0].samples))
+    worst = sorted(everything, key=lambda index: sum(r.samples[index].chrf for r in results))
+    labels = ["model"] if len(models) == 1 else [Path(model).name for model in models]
+    width = max(map(len, ["reference", *labels]))
+    for title, chosen in (("Samples", _spread(everything, samples)), ("Worst", worst[:samples])):
+        for count, index in enumerate(chosen):
+            say()
+            if not count:
+                say(title)
+            shown = [result.samples[index] for result in results]
+            say(f"  {'source':<{width}}  {shown[0].source}")
+            say(f"  {'reference':<{width}}  {shown[0].reference}")
+            for label, sample in zip(labels, shown, strict=True):
+                say(f"  {label:<{width}}  {sample.translation}  (chrF {sample.chrf:.0f})")
+
+
+def _spread(items: Sequence[T], count: int) -> list[T]:
+    """Evenly spaced: corpora are often sorted by length."""
+    count = min(count, len(items))
+    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]

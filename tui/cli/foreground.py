@@ -1,0 +1,141 @@
+"""Train in this process, and print how it goes."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from engine.runs import Run, Status
+from engine.runs.control import claim
+from engine.training.ranks import own_place
+from engine.training.worker import assist, work
+from tui.cli.common import address, show_progress, warn, write_or_drop
+from tui.safe_text import printable
+
+_LEAST_SECONDS_BETWEEN_LINES = 5.0
+_MOST_SECONDS_BETWEEN_LINES = 60.0
+
+
+def assisted() -> bool:
+    """Under torchrun or Slurm, a rank other than 0 does all its work here, and answers True."""
+    place = own_place()
+    if place.rank:
+        assist(place)
+    return bool(place.rank)
+
+
+def train_here(run: Run, changes: Mapping[str, Any] | None = None) -> None:
+    narrator = Narrator(run)
+    # A thread prints, so that a stalled connection or a full pipe never holds training up.
+    with ThreadPoolExecutor(1) as printer, _signal_received() as received:
+
+        def report(status: Status) -> None:
+            printer.submit(narrator.follow, status)
+
+        ending = work(run, claim(run, changes), report)
+        number = received()
+    narrator.conclude(ending)
+    if number and ending.state == "stopped":
+        raise typer.Exit(128 + number)
+
+
+class Narrator:
+    """Turns a run's statuses, several a second, into a few lines worth reading."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._previous = Status()
+        self._began = self._spoke = time.monotonic()
+
+    def follow(self, status: Status) -> None:
+        previous, self._previous = self._previous, status
+        if status.state == "preparing":
+            if sys.stderr.isatty():
+                show_progress(status.message, status.progress)
+            elif status.message != previous.message:
+                warn(status.message)
+            return
+        if previous.state == "preparing":
+            show_progress("", None)
+            previous = status if status.step else previous
+            if status.state != "failed" and status.plan:
+                self._introduce(status)
+        elif status.live and status.message and status.message != previous.message:
+            warn(status.message)
+        if status.state == "paused" and previous.state != "paused":
+            self._say(f"Paused at step {status.step}. Go on: attentui resume {address(self._run)}")
+        elif status.dev_step != previous.dev_step or (status.step > previous.step and self._due()):
+            self._say(progress_line(status, evaluated=status.dev_step != previous.dev_step))
+
+    def conclude(self, status: Status) -> None:
+        ending = f"{self._run.name} {status.state} at step {status.step}"
+        ending += f" after {clock(status.seconds)}."
+        if status.best_dev_bleu is not None:
+            corpus = self._run.corpus()
+            synthetic = " (synthetic corpus)" if corpus and corpus.synthetic else ""
+            ending += f" Best dev BLEU {status.best_dev_bleu:.1f}{synthetic}."
+        self._say(ending)
+        if status.state == "finished":
+            self._say(f"Try it: attentui translate --model {address(self._run)}")
+        else:
+            self._say(f"Go on: attentui resume {address(self._run)}")
+
+    def _introduce(self, status: Status) -> None:
+        if corpus := self._run.corpus():
+            direction = f"{corpus.source_language}-{corpus.target_language}"
+            self._say(f"{self._run.name}: {corpus.name}, {direction}, {corpus.train_pairs:,} pairs")
+        arch = "FG" if self._run.settings()["arch"] == "fg" else "PreLN"
+        self._say(f"{arch}, {status.parameters:,} parameters, on {status.device}")
+        self._say(status.plan)
+        if status.message:
+            warn(status.message)
+
+    def _due(self) -> bool:
+        """Lines thin out as a run grows long."""
+        now = time.monotonic()
+        gap = min((now - self._began) / 20, _MOST_SECONDS_BETWEEN_LINES)
+        return now - self._spoke >= max(gap, _LEAST_SECONDS_BETWEEN_LINES)
+
+    def _say(self, line: str) -> None:
+        self._spoke = time.monotonic()
+        write_or_drop(sys.stdout, printable(line) + "\n")
+
+
+def progress_line(status: Status, evaluated: bool) -> str:
+    total = f"/{status.total_steps}" if status.total_steps else ""
+    parts = [f"step {status.step}{total}", f"epoch {status.epoch:.1f}"]
+    parts.append("loss " + ("not finite" if status.loss is None else f"{status.loss:.3f}"))
+    if status.tokens_per_second:
+        parts.append(f"{status.tokens_per_second / 1000:.1f}k tok/s")
+    if status.seconds_left is not None:
+        parts.append(f"ETA {clock(status.seconds_left)}")
+    if evaluated and status.dev_loss is not None:
+        parts.append(f"dev loss {status.dev_loss:.3f}  dev BLEU {status.dev_bleu:.1f}")
+    return "  ".join(parts)
+
+
+def clock(seconds: float) -> str:
+    minutes, second = divmod(round(seconds), 60)
+    hours, minute = divmod(minutes, 60)
+    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+
+
+@contextmanager
+def _signal_received() -> Iterator[Callable[[], int | None]]:
+    """The worker handles signals itself. This overhears which came first, for the exit status."""
+    heard, told = os.pipe()
+    for end in (heard, told):
+        os.set_blocking(end, False)
+    previous = signal.set_wakeup_fd(told)
+    with os.fdopen(heard, "rb", buffering=0) as numbers:
+        try:
+            yield lambda: next(iter(numbers.read(1) or b""), None)
+        finally:
+            signal.set_wakeup_fd(previous)
+            os.close(told)

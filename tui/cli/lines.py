@@ -1,0 +1,39 @@
+"""Read lines in batches of whatever has arrived: a file goes fast, and a conversation flows."""
+
+import codecs
+import fcntl
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+
+from engine.errors import UserError
+
+_BYTES_AT_ONCE = 1 << 19
+
+
+def widen_pipe(stream: io.BufferedIOBase) -> None:
+    """A pipe holds 64 kB, which makes small batches. Linux can give it more."""
+    with suppress(OSError, AttributeError):
+        fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, _BYTES_AT_ONCE)
+
+
+def arrived_lines(
+    stream: io.BufferedIOBase, longest: int, encoding: str | None = None
+) -> Iterator[list[str]]:
+    """Only a line feed ends a line. One over `longest` comes cut, but still over `longest`."""
+    chunk = stream.read1(_BYTES_AT_ONCE)
+    marked = "utf-16" if chunk[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+    try:
+        "".encode(encoding or marked)
+    except LookupError:
+        raise UserError(f"There is no encoding '{encoding}'. Try utf-8 or cp1252.") from None
+    decoder = codecs.getincrementaldecoder(encoding or marked)(errors="replace")
+    unended = ""
+    while chunk:
+        *lines, unended = (unended + decoder.decode(chunk)).split("\n")
+        unended = unended[: longest + 2]
+        if lines:
+            yield [line.removesuffix("\r") for line in lines]
+        chunk = stream.read1(_BYTES_AT_ONCE)
+    if unended := unended + decoder.decode(b"", final=True):
+        yield [unended.removesuffix("\r")]

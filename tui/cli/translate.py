@@ -1,0 +1,162 @@
+"""`attentui translate`: arguments, standard input, or a plain REPL."""
+
+import io
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+from typer import Argument, Option
+
+from engine.decoding.results import DEFAULT_BEAM, AttentionMap, Translation
+from engine.errors import UserError
+from tui.cli.common import (
+    Ascii,
+    Beam,
+    Device,
+    Encoding,
+    Json,
+    RunsDir,
+    Threads,
+    say,
+    say_json,
+    warn,
+)
+from tui.cli.lines import arrived_lines, widen_pipe
+from tui.cli.models import MODEL_HELP, open_model
+from tui.safe_text import printable
+
+if TYPE_CHECKING:
+    from engine.decoding.translator import Translator
+
+_NOTICES_OF_A_KIND = 5
+_UNDECODED = "Some bytes are not valid text: name the input's encoding with --encoding."
+
+
+def translate(
+    texts: Annotated[
+        list[str] | None, Argument(metavar="[TEXT]...", help="Else, each line of standard input.")
+    ] = None,
+    model: Annotated[str, Option("--model", metavar="MODEL", help=MODEL_HELP)] = "pretrained",
+    beam: Beam = DEFAULT_BEAM,
+    attention: Annotated[bool, Option("--attention", help="Add the attention map.")] = False,
+    layer: Annotated[int | None, Option(metavar="N", min=1, help="The map's layer.")] = None,
+    head: Annotated[int | None, Option(metavar="N", min=1, help="The map's head.")] = None,
+    as_json: Json = False,
+    encoding: Encoding = None,
+    device: Device = None,
+    threads: Threads = None,
+    runs_dir: RunsDir = None,
+    ascii_only: Ascii = False,
+) -> None:
+    """Translate arguments, piped lines, or what you type."""
+    if not texts and sys.stdin is None:
+        raise UserError("Standard input is closed. Give the text as arguments.")
+    piped = not texts and not sys.stdin.isatty()
+    if piped:
+        widen_pipe(stdin := cast(io.BufferedIOBase, sys.stdin.buffer))
+    translator = open_model(model, runs_dir, device, threads)
+    shape = translator.config.model
+    for name, chosen, most in (("layer", layer, shape.decoder_layers), ("head", head, shape.heads)):
+        if chosen and chosen > most:
+            raise UserError(f"There is no {name} {chosen}. Give --{name} from 1 to {most}.")
+    mapped = attention or bool(layer or head)
+    printer = _Printer(translator, as_json, mapped, layer, head, ascii_only)
+
+    batches: Iterable[list[str]]
+    if piped:
+        from engine.text.passages import LONGEST_LINE
+
+        batches = arrived_lines(stdin, LONGEST_LINE, encoding)
+    else:
+        batches = [texts] if texts else _typed_lines(translator)
+    notices = _Notices(numbered=piped)
+    for lines in batches:
+        for translation in translator.translate_many(lines, beam):
+            printer.show(translation)
+            notices.add(translation)
+        sys.stdout.flush()
+    notices.sum_up()
+
+
+@dataclass(frozen=True)
+class _Printer:
+    translator: "Translator"
+    as_json: bool
+    mapped: bool
+    layer: int | None  # from 1, as is the head
+    head: int | None
+    ascii_only: bool
+
+    def show(self, translation: Translation) -> None:
+        if self.as_json:
+            say_json(self._record(translation))
+            return
+        say(translation.text)
+        if self.mapped:
+            from rich.console import Console
+
+            from tui.drawing.attention_map import attention_map
+
+            console = Console()
+            for sentence in translation.sentences:
+                if sentence.target_ids:
+                    drawn = attention_map(
+                        self._map(sentence), console.width, ascii_only=self.ascii_only
+                    )
+                    with console.capture() as captured:
+                        console.print(drawn)
+                    print(captured.get())
+
+    def _record(self, translation: Translation) -> dict[str, Any]:
+        record: dict[str, Any] = {
+            "source": translation.source,
+            "translation": translation.text,
+            "score": round(translation.score, 5),
+        }
+        if self.mapped:
+            found = self._map(translation)
+            record |= {"source_words": found.columns, "target_words": found.rows}
+            record["attention"] = found.weights.astype(float).round(6).tolist()
+        return record
+
+    def _map(self, of: Any) -> AttentionMap:
+        layer, head = (number and number - 1 for number in (self.layer, self.head))
+        return self.translator.attention(of, "cross", layer, head)
+
+
+class _Notices:
+    """Tells the user of trouble, but for a big file only of the first few lines of each kind."""
+
+    def __init__(self, numbered: bool) -> None:
+        self._numbered, self._line = numbered, 0
+        self._lines_by_kind: dict[str, int] = {}
+
+    def add(self, translation: Translation) -> None:
+        self._line += 1
+        undecoded = self._numbered and "\ufffd" in translation.source
+        for notice in [_UNDECODED] * undecoded + translation.notices:
+            kind = notice.partition(":")[0].rstrip(".")
+            count = self._lines_by_kind[kind] = self._lines_by_kind.get(kind, 0) + 1
+            if not self._numbered or count <= _NOTICES_OF_A_KIND:
+                sys.stdout.flush()
+                warn(f"Line {self._line}: {notice}" if self._numbered else notice)
+
+    def sum_up(self) -> None:
+        for kind, count in self._lines_by_kind.items():
+            if self._numbered and count > _NOTICES_OF_A_KIND:
+                warn(f"And {count - _NOTICES_OF_A_KIND:,} more lines: {kind}.")
+
+
+def _typed_lines(translator: "Translator") -> Iterator[list[str]]:
+    with suppress(ImportError):
+        import readline  # noqa: F401 - gives `input` editing and history
+
+    corpus = translator.corpus
+    warn(f"Trained on {corpus.name}, to step {translator.step}. Type a sentence; Ctrl+D leaves.")
+    prompt = printable(f"{corpus.source_language}-{corpus.target_language}> ")
+    with suppress(EOFError):
+        while True:
+            yield [input(prompt if sys.stdout.isatty() else "")]
+    warn("")

@@ -1,0 +1,98 @@
+"""The commands that open the workbench."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument
+
+from engine.errors import UserError
+from tui.cli.common import Ascii, Assignments, Epochs, Minutes, RunsDir, Steps, given
+from tui.cli.terminal import is_interactive
+
+if TYPE_CHECKING:
+    from engine.runs import Run
+
+_DEMO_MINUTES = 2.0
+_DEMO_ARCHITECTURES = ("fg", "preln")
+
+
+def demo(
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    steps: Steps = None,
+    assignments: Assignments = None,
+    runs_dir: RunsDir = None,
+    ascii_only: Ascii = False,
+) -> None:
+    """Watch FG and PreLN learn the synthetic demo corpus."""
+    from engine.machine import usable_cores
+    from engine.runs import create_run, launch, list_runs
+    from engine.settings import from_assignments, merged
+
+    require_terminal("`attentui train --data demo` trains without one.")
+    existing = list_runs(runs_dir)
+    demos = [run for run in existing if _is_demo(run)]
+    if live := [run for run in demos if run.pid() is not None]:
+        number = live[-1].name.rpartition("-")[2]
+        runs = [run for run in demos if run.name.endswith(f"-{number}")]
+    else:
+        settings = merged(
+            {"data": "demo", "minutes": _DEMO_MINUTES, "threads": max(1, usable_cores() // 2)},
+            given(minutes=minutes, epochs=epochs, steps=steps),
+            from_assignments(assignments or []),
+        )
+        number = str(1 + max((int(run.name.rpartition("-")[2]) for run in demos), default=0))
+        runs = [
+            create_run(settings | {"arch": arch}, f"demo-{arch}-{number}", runs_dir)
+            for arch in _DEMO_ARCHITECTURES
+        ]
+        for run in runs:
+            launch(run)
+    open_on(runs, runs_dir, ascii_only)
+
+
+def attach(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[RUN]...", help="Runs' names or paths.")
+    ] = None,
+    runs_dir: RunsDir = None,
+    ascii_only: Ascii = False,
+) -> None:
+    """Open the workbench on these runs, or on the newest."""
+    from engine.paths import runs_folder
+    from engine.runs import list_runs, live_runs, open_run
+
+    runs = list(dict.fromkeys(open_run(name, runs_dir) for name in names or []))
+    if not runs:
+        here = list_runs(runs_dir)
+        live_here = [run for run in here if run.pid() is not None]
+        runs = live_here or (here[-1:] if runs_dir else []) or live_runs() or here[-1:]
+    if not runs:
+        raise UserError(
+            f"Nothing is training, and there are no runs in {runs_folder(runs_dir)}. "
+            "Start one with `attentui demo` or `attentui train`."
+        )
+    open_on(runs, runs_dir, ascii_only)
+
+
+def open_on(
+    runs: Sequence["Run"],
+    runs_dir: Path | None,
+    ascii_only: bool,
+    start: Literal["main", "lessons", "experiment"] = "main",
+) -> None:
+    require_terminal("Over SSH use `ssh -t`; `attentui --help` lists the commands that need none.")
+    from tui.app import open_workbench
+
+    open_workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start)
+
+
+def require_terminal(remedy: str) -> None:
+    if not is_interactive():
+        raise UserError(f"The workbench needs a terminal. {remedy}")
+
+
+def _is_demo(run: "Run") -> bool:
+    stem, _, number = run.name.rpartition("-")
+    return number.isdecimal() and stem in [f"demo-{arch}" for arch in _DEMO_ARCHITECTURES]
