@@ -126,7 +126,7 @@ class Learner:
                 self.parts, self._graphed = self.parts * 2, None
 
     def _gradient(self, pairs: Ints, step: int) -> Tensor:
-        """Leaves the batch's gradient in `weights.gradient`, and returns this rank's summed loss."""
+        """Leaves the gradient in `weights.gradient`, and returns this rank's summed loss."""
         seed, place = self._config.training.seed, self._team.place
         if self.device.type != "cpu":
             torch.manual_seed(hash((seed, step, place.rank)))
