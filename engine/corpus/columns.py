@@ -18,7 +18,7 @@ _OTHER_WORDS = {"id", "index", "score", "attribution", "license", "licence", "au
 _OTHER_WORDS |= {"note", "notes", "comment", "comments", "date", "domain", "category", "remarks"}
 
 
-def is_header(cells: Cells, below: Cells, options: Options) -> bool:
+def is_header(cells: Cells, nearby: Cells, options: Options) -> bool:
     names = [cell.strip().casefold() for cell in cells]
     for given in (options.columns, options.languages):
         if given and all(name.casefold() in names and not name.isdigit() for name in given):
@@ -30,8 +30,8 @@ def is_header(cells: Cells, below: Cells, options: Options) -> bool:
     filled = list(filter(None, names))
     if {"en", "english"} & set(names) and languages.count("en") == 1:
         return all(re.fullmatch(r"[\w-]+", name) for name in filled)  # "English, Yoruba"
-    # A label that the next row repeats, or that stands beside a full stop, is data.
-    labelled = any(_is_label(cell) and cell not in below for cell in cells)
+    # A label that the rows nearby repeat, or that stands beside a full stop, is data.
+    labelled = any(_is_label(cell) and cell not in nearby for cell in cells)
     if not labelled or any(name[-1] in ".!?" for name in filled):
         return False
     return len(filled) > 2 or all(_is_label(name) or _tag(name) for name in filled)

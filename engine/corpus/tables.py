@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import dropwhile, islice, pairwise
+from itertools import dropwhile, islice
 
 from engine.corpus.columns import CREDIT, Cells, choose_columns, is_header
 from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
@@ -95,9 +95,11 @@ def _delimiter(lines: list[str], text: TextFile) -> str:
 def _find_header(sample: list[Record], options: Options) -> Record:
     """The row that names the columns, under any title; line 0 if there is none."""
     pairs_above = 0
-    for (line, cells), (_, below) in pairwise([*sample[:_MOST_TITLE_ROWS], (0, [])]):
+    top = sample[:_MOST_TITLE_ROWS]
+    for line, cells in top:
         if _width(cells) > 1:
-            if is_header(cells, below, options):
+            nearby = [cell for _, row in top if row != cells for cell in row]
+            if is_header(cells, nearby, options):
                 return line, cells
             pairs_above += 1
             if pairs_above > 1:  # One may be a title with a comma in it; two are data.

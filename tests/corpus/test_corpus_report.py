@@ -1,6 +1,9 @@
 """The report that `inspect` and the new-run form draw."""
 
 import io
+import json
+import subprocess
+import sys
 
 import pytest
 from rich.cells import cell_len
@@ -16,6 +19,24 @@ def draw(path, text, ascii_only=False, width=76):
     console = Console(file=io.StringIO(), width=width, color_system=None)
     console.print(corpus_report(load_corpus(str(path)), ascii_only, width))
     return console.file.getvalue()
+
+
+def test_inspect_prints_pairs_or_json_and_owns_up_to_what_it_left_out(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("en;es\nYes;Sí\nYes;Sí\nGo;Ve\n", encoding="cp1252")
+
+    def inspect(*options):
+        command = [sys.executable, "-c", "from tui.cli import main; main()", "inspect", path]
+        return subprocess.run(
+            [*command, *options], capture_output=True, encoding="utf-8", check=True
+        )
+
+    listing = inspect("--pairs", "--langs", "es-en")
+    assert listing.stdout == '["Sí", "Yes"]\n["Ve", "Go"]\n'
+    assert "1 duplicate" in listing.stderr
+    summary = json.loads(inspect("--json").stdout)
+    assert (summary["read"], summary["kept"], summary["encoding"]) == (4, 2, "Windows-1252")
+    assert {"reason": "duplicate", "file": "a.csv", "count": 1, "lines": [3]} in summary["dropped"]
 
 
 def test_the_report_counts_what_was_dropped_and_says_where(tmp_path):

@@ -1,39 +1,42 @@
 """`attentui inspect`: what is read from a corpus, what is dropped, and why."""
 
-import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Argument, Option
+
+from tui.cli.common import Ascii, Columns, Encoding, Json, Langs, progress_bar, say_json, warn
 
 if TYPE_CHECKING:
     from engine.corpus import Corpus
 
 
 def inspect(
-    data: Annotated[str, typer.Argument(help="demo, tatoeba, multi30k, a file or a folder.")],
-    langs: Annotated[str | None, typer.Option(help="The direction, such as en-es.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding.")] = None,
-    columns: Annotated[str | None, typer.Option(help="Source and target columns.")] = None,
+    data: Annotated[
+        str, Argument(metavar="DATA", help="demo, tatoeba, multi30k, a file or a folder.")
+    ],
+    langs: Langs = None,
+    encoding: Encoding = None,
+    columns: Columns = None,
     pairs: Annotated[
-        bool, typer.Option("--pairs", help="Print only the pairs, as JSON lines [source, target].")
+        bool, Option("--pairs", help="Print only the pairs, as JSON lines [source, target].")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-    ascii_only: Annotated[bool, typer.Option("--ascii", help="Draw in 7-bit ASCII.")] = False,
+    as_json: Json = False,
+    ascii_only: Ascii = False,
 ) -> None:
     """Show what is read from a corpus, what is dropped, and why."""
     from engine.corpus import load_corpus
 
-    corpus = load_corpus(data, langs, encoding=encoding, columns=columns)
+    with progress_bar() as progress:
+        corpus = load_corpus(data, langs, encoding=encoding, columns=columns, progress=progress)
     if pairs:
         for pair in corpus.pairs:
-            print(json.dumps(pair, ensure_ascii=False))
-        if lost := [
-            f"{d.count:,} {d.reason}" for d in corpus.report.dropped if d.reason != "heading"
-        ]:
-            typer.echo(f"Rows left out: {', '.join(lost)}. Drop --pairs to see where.", err=True)
+            say_json(pair)
+        if lost := [drop for drop in corpus.report.dropped if drop.reason != "heading"]:
+            counts = ", ".join(f"{drop.count:,} {drop.reason}" for drop in lost)
+            warn(f"Rows left out: {counts}. Run without --pairs to see where.")
     elif as_json:
-        print(json.dumps(_summary(corpus), indent=2))
+        say_json(_summary(corpus), indent=2)
     else:
         from rich.console import Console
 
