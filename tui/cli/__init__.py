@@ -9,7 +9,17 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from engine.errors import UserError
-from tui.cli import control, evaluate, inspect, train, translate, workbench
+from tui.cli import (
+    control,
+    doctor,
+    evaluate,
+    experiment,
+    export,
+    inspect,
+    train,
+    translate,
+    workbench,
+)
 from tui.cli.common import Ascii, RunsDir, discard_output, warn
 from tui.cli.terminal import fit_streams, needs_ascii
 
@@ -25,6 +35,9 @@ COMMANDS: list[Callable[..., None]] = [
     translate.translate,
     evaluate.evaluate,
     inspect.inspect,
+    export.export,
+    experiment.experiment,
+    doctor.doctor,
 ]
 
 app = typer.Typer(

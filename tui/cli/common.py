@@ -6,7 +6,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TextIO
@@ -18,6 +18,8 @@ from engine.progress import Progress
 from tui.safe_text import printable, printable_lines
 
 if TYPE_CHECKING:
+    from rich.text import Text
+
     from engine.runs import Run
 
 RunsDir = Annotated[
@@ -66,6 +68,16 @@ def say(line: str = "") -> None:
 def say_json(value: object, indent: int | None = None) -> None:
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     print(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def draw(drawing: Callable[[int], "Text"]) -> None:
+    """Print a drawing made for the terminal's width, in colour where that shows."""
+    from rich.console import Console
+
+    console = Console()
+    with console.capture() as captured:  # Rich would exit by itself on a closed pipe
+        console.print(drawing(console.width))
+    print(captured.get(), end="")
 
 
 def warn(text: str) -> None:

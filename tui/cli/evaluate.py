@@ -63,6 +63,12 @@ def evaluate(
     models = models or ["pretrained"]
     if len(models) > 2:
         raise UserError("Give --model once to score a model, or twice to compare two.")
+    from engine.corpus import locate
+    from engine.corpus.records import SPLIT_NAMES
+
+    if split not in SPLIT_NAMES:
+        raise UserError(f"There is no split called '{split}'. Choose train, dev or test.")
+    data = data and locate(data)
     translators = [open_model(model, runs_dir, device, threads) for model in models]
     from engine.decoding import scoring
     from engine.training.dataset import short_pairs
@@ -72,7 +78,7 @@ def evaluate(
     ignoring = "case and punctuation" if loose else scoring.leniency(*translators)
     reading = given(langs=langs, encoding=encoding, columns=columns)
     with progress_bar() as progress:
-        if data is None:
+        if not data or data == translators[0].config.data.data:
             corpus = _own_corpus(models[0], translators[0], reading, progress)
         else:
             corpus = _other_corpus(data, translators[0], reading, progress)

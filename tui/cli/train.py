@@ -30,6 +30,7 @@ from tui.cli.common import (
     say_json,
     warn,
 )
+from tui.cli.control import never_began, wait_while
 from tui.cli.terminal import is_interactive
 from tui.cli.workbench import open_on
 
@@ -99,10 +100,10 @@ def train(
             return
         launch(run)
         _watch(run, detach, runs_dir, ascii_only)
-        if not detach and _never_began(run):
+        if not detach and never_began(run):
             raise UserError(run.status().message)
     except UserError:
-        if _never_began(run):  # nothing is lost, and the corrected command can have the name
+        if never_began(run):  # nothing is lost, and the corrected command can have the name
             delete(run)
         raise
 
@@ -128,7 +129,6 @@ def resume(
     """
     from engine.runs import launch, open_run
     from engine.runs.control import wake
-    from tui.cli.control import wait_while
     from tui.cli.foreground import assisted, train_here
 
     foreground = _in_foreground(plain, detach)
@@ -164,11 +164,6 @@ def _watch(run: "Run", detach: bool, runs_dir: Path | None, ascii_only: bool) ->
         warn(f"Training in the background. Watch it with: attentui attach {address(run)}")
     else:
         open_on([run], runs_dir, ascii_only)
-
-
-def _never_began(run: "Run") -> bool:
-    status = run.status()
-    return status.state == "failed" and not status.step
 
 
 def _print_settings(settings: dict[str, Any], as_json: bool) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
-from engine.decoding.results import DEFAULT_BEAM, AttentionMap, Translation
+from engine.decoding.results import DEFAULT_BEAM, AttentionMap, Sentence, Translation
 from engine.errors import UserError
 from tui.cli.common import (
     Ascii,
@@ -19,6 +19,7 @@ from tui.cli.common import (
     Json,
     RunsDir,
     Threads,
+    draw,
     say,
     say_json,
     warn,
@@ -94,20 +95,15 @@ class _Printer:
             say_json(self._record(translation))
             return
         say(translation.text)
-        if self.mapped:
-            from rich.console import Console
+        for sentence in translation.sentences if self.mapped else []:
+            if sentence.target_ids:
+                self._draw(self._map(sentence))
 
-            from tui.drawing.attention_map import attention_map
+    def _draw(self, found: AttentionMap) -> None:
+        from tui.drawing.attention_map import attention_map
 
-            console = Console()
-            for sentence in translation.sentences:
-                if sentence.target_ids:
-                    drawn = attention_map(
-                        self._map(sentence), console.width, ascii_only=self.ascii_only
-                    )
-                    with console.capture() as captured:
-                        console.print(drawn)
-                    print(captured.get())
+        draw(lambda width: attention_map(found, width, ascii_only=self.ascii_only))
+        say()
 
     def _record(self, translation: Translation) -> dict[str, Any]:
         record: dict[str, Any] = {
@@ -121,7 +117,7 @@ class _Printer:
             record["attention"] = found.weights.astype(float).round(6).tolist()
         return record
 
-    def _map(self, of: Any) -> AttentionMap:
+    def _map(self, of: Translation | Sentence) -> AttentionMap:
         layer, head = (number and number - 1 for number in (self.layer, self.head))
         return self.translator.attention(of, "cross", layer, head)
 

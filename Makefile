@@ -1,0 +1,41 @@
+# Each target sets up .venv by itself, with the tested versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+TOO_OLD := attentui needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12
+
+.PHONY: run test test-slow lint bench gpu-check
+
+run: .venv/.installed
+	$(BIN)/attentui demo
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -m slow $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/.installed-dev
+	$(BIN)/python tests/benchmarks/run.py $(ARGS)
+
+gpu-check: .venv/.installed-dev
+	$(BIN)/python tests/benchmarks/gpu_check.py $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'
+	$(PYTHON) -m venv .venv
+
+# On Linux, the torch that pip finds by default is the build with CUDA.
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) torch==2.13.0
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,71 @@
+"""Take a model or its curves out of the workbench. docs/export.md describes each format."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+from engine.errors import UserError
+from engine.runs import Run
+from engine.runs.finding import find_model, find_weights
+
+
+class _Format(NamedTuple):
+    module: str  # has `write(source, out)` and `wrote(out)`
+    of_weights: bool  # or else of a run's metrics
+    package: str | None = None  # an optional one that it needs
+
+
+_FORMATS = {
+    "model": _Format("shareable", of_weights=True),
+    "ctranslate2": _Format("ctranslate", of_weights=True, package="ctranslate2"),
+    "csv": _Format("table", of_weights=False),
+    "png": _Format("curves", of_weights=False, package="matplotlib"),
+}
+
+
+def export(
+    model: Run | str | Path, format: str, out: str | Path, runs_dir: str | Path | None = None
+) -> Path:
+    """Write `model`, `ctranslate2`, `csv` or `png` to `out`, and return its path.
+
+    An earlier export in the same format is replaced. Anything else at `out` is left alone.
+    """
+    if format not in _FORMATS:
+        raise UserError(f"There is no format {format!r}. Choose from {', '.join(_FORMATS)}.")
+    module, of_weights, package = _FORMATS[format]
+    if package and find_spec(package) is None:
+        raise UserError(f"The {format} format needs one more package: pip install {package}")
+    name = model.path if isinstance(model, Run) else model
+    source = find_weights(name, runs_dir) if of_weights else _run_with_metrics(name, runs_dir)
+    writer = import_module(f"engine.export.{module}")
+    path = Path(out).expanduser().resolve()
+    try:
+        if path.exists():
+            among_run_files = Run(path.parent).manifest_file.exists() and format == "model"
+            empty = _is_empty(path, folder=format == "ctranslate2")
+            if among_run_files or not (empty or writer.wrote(path)):
+                raise UserError(
+                    f"{out} exists, and is not an earlier {format} export. "
+                    "Give --out a new name, or remove it first."
+                )
+        path.parent.mkdir(parents=True, exist_ok=True)
+        writer.write(source, path)
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
+    return path
+
+
+def _run_with_metrics(model: str | Path, runs_dir: str | Path | None) -> Run:
+    run = find_model(model, runs_dir)
+    if not isinstance(run, Run):
+        raise UserError(f"{model} holds weights but no metrics. Name a run instead.")
+    if not run.metrics_file.exists() or not run.metrics_file.stat().st_size:
+        raise UserError(f"The run {run.name} has no steps yet. Let it train for a moment.")
+    return run
+
+
+def _is_empty(path: Path, folder: bool) -> bool:
+    if folder:
+        return path.is_dir() and not any(path.iterdir())
+    return path.is_file() and not path.stat().st_size

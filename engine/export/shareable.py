@@ -1,0 +1,43 @@
+"""One small file to hand to someone else: half-precision weights, and the tokenizer."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+from torch import Tensor
+
+from engine.config import HardwareConfig
+from engine.corpus.loading import BUILT_IN
+from engine.errors import UserError
+from engine.paths import PRETRAINED
+from engine.runs.weights import Description, ModelFile
+
+
+def write(weights: Path, out: Path) -> None:
+    file = ModelFile.load(weights)
+    halved = {name: _halved(tensor) for name, tensor in file.tensors.items()}
+    ModelFile(_without_paths(file.description), halved).save(out)
+
+
+def wrote(out: Path) -> bool:
+    try:
+        return out.is_file() and ModelFile.load(out, with_trainer=True).description.trainer is None
+    except UserError:
+        return False
+
+
+def _halved(tensor: Tensor) -> Tensor:
+    half = tensor.half()
+    return half if half.isfinite().all() else tensor
+
+
+def _without_paths(description: Description) -> Description:
+    """The corpus keeps its name. Where it lay, and the machine that read it, are left out."""
+    config = description.config
+    data, init = config.data.data, config.training.init
+    config = replace(
+        config,
+        data=replace(config.data, data=data if data in BUILT_IN else ""),
+        training=replace(config.training, init=init if init in (None, PRETRAINED) else "a model"),
+        hardware=HardwareConfig(),
+    )
+    return replace(description, config=config, corpus=replace(description.corpus, notes=[]))

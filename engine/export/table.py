@@ -1,0 +1,36 @@
+"""A run's metrics as CSV, a row for each step. Its cells are numbers, so none is a formula."""
+
+import csv
+import itertools
+import math
+import re
+from pathlib import Path
+
+from engine.files import replacing
+from engine.runs import Run, StepRecord
+from engine.runs.history import LineFollower
+
+_COLUMNS = ("step", "loss", "lr", "seconds", "tokens", "grad_norm", "dev_loss", "dev_bleu")
+
+
+def write(run: Run, out: Path) -> None:
+    records = itertools.chain.from_iterable(
+        LineFollower(run.metrics_file, StepRecord).new_records()
+    )
+    first = list(itertools.islice(records, 1))
+    layers = [layer for record in first for layer in record.layer_grad_norms or {}]
+    with replacing(out) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
+        table = csv.writer(file)
+        table.writerow([*_COLUMNS, *("grad_norm_" + re.sub(r"\W", "_", name) for name in layers)])
+        for record in itertools.chain(first, records):
+            cells = {name: getattr(record, name) for name in _COLUMNS}
+            cells["loss"] = math.nan if record.loss is None else record.loss
+            table.writerow([*cells.values(), *map((record.layer_grad_norms or {}).get, layers)])
+
+
+def wrote(out: Path) -> bool:
+    heading = ",".join(_COLUMNS).encode()
+    if not out.is_file():
+        return False
+    with out.open("rb") as file:
+        return file.read(len(heading)) == heading
