@@ -1,0 +1,48 @@
+"""`attentui lessons`: open the classroom, or copy its text out for editing."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from engine.errors import UserError
+from tui.cli.common import Ascii, RunsDir, say
+from tui.cli.workbench import open_on
+
+
+def lessons(
+    run: Annotated[
+        str | None,
+        Argument(metavar="[RUN]", help="A run to teach from. Else the pretrained model."),
+    ] = None,
+    source: Annotated[
+        Path | None,
+        Option("--from", metavar="FOLDER", help="Your own lesson text. Else $ATTENTUI_LESSONS."),
+    ] = None,
+    copy_to: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Copy the lessons' Markdown there, to edit.")
+    ] = None,
+    runs_dir: RunsDir = None,
+    ascii_only: Ascii = False,
+) -> None:
+    """Eight lessons on Transformers, with figures from a live model."""
+    import shlex
+
+    from engine.runs import open_run
+    from tui.lessons.texts import FILES, FOLDER_VARIABLE, copy_lessons, teachers_folder
+
+    if copy_to:
+        copied = copy_lessons(copy_to.expanduser())
+        kept = f", and left the {len(FILES) - len(copied)} already there" * (copied != FILES)
+        say(f"Copied {len(copied)} of {len(FILES)} lessons to {copy_to}{kept}.")
+        say(f"Edit them, then: attentui lessons --from {shlex.quote(str(copy_to))}")
+        return
+    if source:
+        os.environ[FOLDER_VARIABLE] = str(source)
+    if (folder := teachers_folder()) and not any((folder / name).is_file() for name in FILES):
+        raise UserError(
+            f"{folder} has no lesson file, such as {FILES[0]}. "
+            "Make them with `attentui lessons --copy-to FOLDER`."
+        )
+    open_on([open_run(run, runs_dir)] if run else [], runs_dir, ascii_only, start="lessons")

@@ -1,0 +1,114 @@
+"""A bordered pane that shows a figure, drawn to fit whenever it or its size changes."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from tui.explorer.figure import Canvas, Drawing, Figure, stacked
+
+if TYPE_CHECKING:
+    from tui.app import Workbench
+
+
+class Pane(ScrollView, can_focus=True):
+    ALLOW_MAXIMIZE = True
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("left", "move(-1, 0)", show=False),
+        Binding("right", "move(1, 0)", show=False),
+        Binding("up", "move(0, -1)", show=False),
+        Binding("down", "move(0, 1)", show=False),
+    ]
+
+    @dataclass
+    class Moved(Message):
+        pane: "Pane"
+        right: int
+        down: int
+
+    @dataclass
+    class Pointed(Message):
+        """The mouse is over a spot, or over none."""
+
+        pane: "Pane"
+        spot: Hashable
+        clicked: bool
+
+    def __init__(self, title: str, id: str) -> None:
+        super().__init__(id=id, classes="pane")
+        self.figure = Figure([])
+        self._title = self.border_title = title
+        self._drawing: Drawing = lambda _: Figure([])
+        self._drawn_on: Canvas | None = None
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+
+    def show(self, drawing: Drawing) -> None:
+        self._drawing, self._drawn_on = drawing, None
+        self._draw()
+
+    def clear(self) -> None:
+        self.show(lambda _: Figure([]))
+
+    def titled(self) -> Figure:
+        """The figure with what the border says of it, for saving."""
+        title, caption = self.figure.title or self._title, self.figure.caption
+        return stacked([Text(title, "bold")], self.figure, [Text(caption, "dim")], gap=1)
+
+    def say(self, caption: str) -> None:
+        self.border_subtitle = Content(caption)
+
+    def canvas(self) -> Canvas:
+        """The last column is kept for a scrollbar, so that its coming changes nothing."""
+        app, (width, height) = cast("Workbench", self.app), self.size
+        return Canvas(width - 1, height, app.ascii_only, app.light, app.no_color)
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def on_show(self) -> None:
+        self._draw()
+
+    def _draw(self) -> None:
+        canvas = self.canvas()
+        if canvas == self._drawn_on or canvas.width < 1 or canvas.height < 1:
+            return
+        self._drawn_on, self.figure = canvas, self._drawing(canvas)
+        self.border_title = Content(self.figure.title or self._title)
+        self.say(self.figure.caption)
+        self.virtual_size = Size(self.figure.width, len(self.figure.lines))
+        if region := self.figure.spots.get(self.figure.chosen):
+            self.scroll_to_region(region.grow((1, 0, 0, 0)), animate=False, force=True)
+        self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        left, top = self.scroll_offset
+        lines, style = self.figure.lines[top + y : top + y + 1], self.rich_style
+        strip = Strip(lines[0].render(self.app.console) if lines else [])
+        return strip.apply_style(style).crop_extend(left, left + self.size.width, style)
+
+    def action_move(self, right: int, down: int) -> None:
+        self.post_message(self.Moved(self, right, down))
+
+    def on_click(self, event: events.Click) -> None:
+        self._point(event, clicked=True)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        self._point(event, clicked=False)
+
+    def on_leave(self) -> None:
+        self.say(self.figure.caption)
+
+    def _point(self, event: events.MouseEvent, clicked: bool) -> None:
+        if (offset := event.get_content_offset(self)) is not None:
+            spot = self.figure.spot_at(*(offset + self.scroll_offset))
+            self.post_message(self.Pointed(self, spot, clicked))

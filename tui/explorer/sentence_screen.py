@@ -1,0 +1,232 @@
+"""What the explorer and the lessons share: a sentence to type, and a model to keep up with."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from string import ascii_letters
+from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.command import SimpleCommand
+from textual.markup import escape
+from textual.screen import Screen
+from textual.widgets import Footer, Input
+from textual.worker import Worker
+
+from engine.errors import UserError
+from tui.explorer.figure import Figure
+from tui.explorer.heading import ActionProvider, Heading, model_name
+from tui.explorer.question import Question, Study
+from tui.safe_text import printable
+
+if TYPE_CHECKING:
+    from engine.decoding.translator import Translator
+    from tui.app import Workbench
+
+T = TypeVar("T")
+
+STYLESHEET = Path(__file__).with_name("classroom.tcss")
+FOLLOW_SECONDS = 1.5
+
+
+def study_of(question: Question, translator: "Translator") -> Study:
+    from tui.explorer.answering import answer  # on the model thread, where torch belongs
+
+    return answer(translator, question)
+
+
+class SentenceScreen(Screen[None]):
+    """Letters always begin a sentence, so every action has a digit, a sign or Ctrl."""
+
+    COMMANDS: ClassVar = {ActionProvider}
+    AUTO_FOCUS = ""
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (150, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-flat"), (18, "-short"), (44, "-tall")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back", "Back"),
+        Binding("tab", "next_pane(1)", show=False),
+        Binding("shift+tab", "next_pane(-1)", show=False),
+        Binding("backspace", "edit", "Edit the sentence", show=False),
+        Binding("ctrl+f", "fill", "Fill", tooltip="Fill the screen with this pane", priority=True),
+        Binding("ctrl+s", "save", "Save", tooltip="Save this figure as text or SVG"),
+        Binding("ctrl+o", "choose_model", "Model", tooltip="Choose another model"),
+        Binding("equals_sign", "hold", "Hold or follow a training run's weights", show=False),
+        # With priority, the focus moves before the next key of a fast typist is delivered.
+        *(
+            Binding(letter, f"begin('{letter}')", show=False, priority=True, system=True)
+            for letter in ascii_letters
+        ),
+    ]
+    PANES: ClassVar[Sequence[str]]  # their ids, in the order of Tab
+
+    def __init__(self, model: str, question: Question, tabs: dict[str, str], pane: str) -> None:
+        super().__init__(classes=f"classroom -on-{pane}")
+        self.model, self.question, self.pane = model, question, pane
+        self.heading = Heading(tabs, question.line)
+        self.held = False
+        self._weights: dict[str, Translator] = {}  # what each model's figures were made from
+        self._work: Worker[None] | None = None
+
+    @property
+    def workbench(self) -> "Workbench":
+        return cast("Workbench", self.app)
+
+    def compose(self) -> ComposeResult:
+        yield self.heading
+        yield from self.compose_panes()
+        yield Footer(compact=True, show_command_palette=False)
+
+    def compose_panes(self) -> ComposeResult:
+        raise NotImplementedError
+
+    async def consult(self) -> None:
+        """Put the question to the model, and show what comes back."""
+        raise NotImplementedError
+
+    def figure_to_save(self) -> tuple[str, Figure] | None:
+        raise NotImplementedError
+
+    def models_shown(self) -> list[str]:
+        return [self.model]
+
+    def on_mount(self) -> None:
+        self.heading.wait_for(self.model)
+        self.action_show(self.pane)
+        self.ask(self.question)
+        self.set_interval(FOLLOW_SECONDS, self._follow)
+
+    # Keeping up with the model
+
+    def ask(self, question: Question) -> None:
+        self.question = question
+        self._work = self.run_worker(self._consult_or_explain, group="model", exclusive=True)
+
+    async def compute(self, model: str, fn: "Callable[[Translator], T]") -> T:
+        """`fn` of a model's newest weights, or of those that are being held."""
+
+        def job(newest: "Translator") -> T:
+            if not self.held or model not in self._weights:
+                self._weights[model] = newest
+            return fn(self._weights[model])
+
+        return await self.workbench.models.call(model, job)
+
+    async def _consult_or_explain(self) -> None:
+        try:
+            await self.consult()
+        except (UserError, OSError) as error:
+            self.heading.explain(str(error))
+
+    def _follow(self) -> None:
+        if self.is_active and not (self._work and not self._work.is_finished):
+            self._work = self.run_worker(self._catch_up, group="model", exclusive=True)
+
+    async def _catch_up(self) -> None:
+        for model in self.models_shown():
+            if self.held and model in self._weights:
+                continue
+            with suppress(UserError, OSError):  # it has no weights yet
+                newest = await self.workbench.models.call(model, lambda translator: translator)
+                if newest is not self._weights.get(model):
+                    await self._consult_or_explain()
+                    return
+
+    def action_hold(self) -> None:
+        self.held = not self.held
+        self.ask(self.question)
+
+    def action_choose_model(self) -> None:
+        self.choose_model("Which model?", self.use_model)
+
+    def choose_model(self, prompt: str, chosen: Callable[[str], None]) -> None:
+        choices = self.workbench.model_choices()
+        self.offer(prompt, ((name, partial(chosen, model)) for name, model in choices))
+
+    def use_model(self, model: str) -> None:
+        self.model = model
+        self.heading.wait_for(model)
+        self.ask(Question(self.question.text, self.question.target))
+
+    def offer(self, prompt: str, choices: Iterable[tuple[str, Callable[[], None]]]) -> None:
+        commands = [SimpleCommand(escape(printable(name)), act) for name, act in choices]
+        self.app.search_commands(commands, prompt)
+
+    # Typing
+
+    def action_begin(self, text: str) -> None:
+        self.action_edit()
+        self.heading.write(text)
+
+    def action_edit(self) -> None:
+        self.minimize()
+        self.set_focus(self.heading.input)
+
+    def on_key(self, event: events.Key) -> None:
+        character = event.character or ""
+        if character.isalpha() or character in ("¿", "¡", '"'):
+            event.stop()
+            if self.focused is self.heading.input:
+                self.heading.input.insert_text_at_cursor(character)
+            else:
+                self.action_begin(character)
+
+    def on_paste(self, event: events.Paste) -> None:
+        self.action_begin(" ".join(event.text.split()))
+
+    @on(Input.Submitted)
+    def _submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        typed = Question.typed(event.value)
+        self.action_show(self.pane)
+        self.ask(Question(typed.text, typed.target, off=self.question.off))
+
+    # Panes
+
+    def action_show(self, pane: str) -> None:
+        self.set_pane(pane)
+        widget = self.query_one(f"#{pane}")
+        if self.maximized is not None:
+            self.maximize(widget, container=False)
+        self.set_focus(widget, scroll_visible=False)
+
+    def set_pane(self, pane: str) -> None:
+        """Where they do not all fit, the stylesheet shows the panes that go with this one."""
+        if pane != self.pane:
+            self.remove_class(f"-on-{self.pane}", update=False).add_class(f"-on-{pane}")
+            self.pane = pane
+
+    def on_descendant_focus(self) -> None:
+        if self.focused and self.focused.id in self.PANES:
+            self.set_pane(self.focused.id)
+
+    def action_next_pane(self, step: int) -> None:
+        here = self.PANES.index(self.pane) if self.pane in self.PANES else 0
+        typing = self.focused is self.heading.input
+        self.action_show(self.pane if typing else self.PANES[(here + step) % len(self.PANES)])
+
+    def action_fill(self) -> None:
+        if self.maximized is None:
+            self.maximize(self.query_one(f"#{self.pane}"), container=False)
+            self.action_show(self.pane)
+        else:
+            self.minimize()
+
+    def action_back(self) -> None:
+        if self.focused is self.heading.input:
+            self.heading.write(self.question.line)
+            self.action_show(self.pane)
+        else:
+            self.dismiss()
+
+    def action_save(self) -> None:
+        if (saved := self.figure_to_save()) is None:
+            self.notify("There is no figure to save yet.")
+            return
+        name, figure = saved
+        save = partial(self.workbench.save_text, figure.text, f"{model_name(self.model)} {name}")
+        self.offer(
+            "Save this figure", [("Text", partial(save, "txt")), ("SVG", partial(save, "svg"))]
+        )

@@ -1,0 +1,166 @@
+"""The lessons: each one's text, its live figure, and the code that it names."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, ScrollableContainer, VerticalScroll
+from textual.content import Content
+from textual.highlight import highlight
+from textual.widgets import Markdown, Static
+
+from engine.errors import UserError
+from tui.explorer.figure import Canvas, Figure
+from tui.explorer.pane import Pane
+from tui.explorer.question import Question, Study
+from tui.explorer.sentence_screen import STYLESHEET, SentenceScreen, study_of
+from tui.lessons.painter import Painter
+from tui.lessons.texts import FILES, Lesson, read_lesson, source_of, teachers_folder
+from tui.safe_text import printable
+
+if TYPE_CHECKING:
+    from engine.decoding.translator import Translator
+
+FIRST_SENTENCE = "I want the red book."
+_NUMBERS = range(1, len(FILES) + 1)
+
+
+def _measure(
+    question: Question, number: int, turn: int, translator: "Translator"
+) -> tuple[Study, Painter]:
+    from tui.lessons.figures import FIGURES  # on the model thread, where torch belongs
+
+    study = study_of(question, translator)
+    return study, FIGURES[number - 1](translator, study, turn)
+
+
+class Reading(VerticalScroll, can_focus_children=False):
+    ALLOW_MAXIMIZE = True
+
+
+class Listing(ScrollableContainer):
+    ALLOW_MAXIMIZE = True
+
+
+class LessonsScreen(SentenceScreen):
+    CSS_PATH: ClassVar = [STYLESHEET, "lessons.tcss"]
+    PANES = ("figure", "reading", "code")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(str(n), f"lesson({n})", f"Lesson {n}", show=False) for n in _NUMBERS),
+        Binding("pageup", "turn_page(-1)", "Previous lesson", show=False, priority=True),
+        Binding("pagedown", "turn_page(1)", "Next", tooltip="Next lesson", priority=True),
+        Binding("space", "turn_page(1)", show=False),
+        Binding("tab", "next_pane(1)", "Text, code", tooltip="Read the text, or the code"),
+        Binding("left_square_bracket", "turn(-1)", "Previous head or layer", show=False),
+        Binding("right_square_bracket", "turn(1)", "Next head or layer", show=False),
+        Binding("enter", "run_experiment", "Run the warm-up experiment", show=False),
+    ]
+
+    def __init__(self, model: str, text: str | None = None) -> None:
+        tabs = {f"lesson({number})": str(number) for number in _NUMBERS}
+        super().__init__(model, Question.typed(text or FIRST_SENTENCE), tabs, "figure")
+        self.number = 1
+        self.figure = Pane("Figure", "figure")
+        self.painter: Painter | None = None
+        self._stop = self._turn = 0
+
+    def compose_panes(self) -> ComposeResult:
+        with Container(id="panes"):
+            yield Reading(Markdown(open_links=False), id="reading", classes="pane")
+            with Container(id="showing"):
+                yield self.figure
+                yield Listing(Static(), id="code", classes="pane")
+
+    def on_mount(self) -> None:
+        self.query_one(Listing).border_title = "In the code"
+        self._read()
+
+    async def consult(self) -> None:
+        try:
+            measure = partial(_measure, self.question, self.number, self._turn)
+            study, painter = await self.compute(self.model, measure)
+        except UserError:
+            self._forget()
+            raise
+        self.heading.show(self.model, study, self.held)
+        self.painter = painter
+        self._stop_at(self._stop)
+
+    def _forget(self) -> None:
+        self.painter = None
+        self.figure.clear()
+
+    def _stop_at(self, stop: int) -> None:
+        if (painter := self.painter) is None:
+            return
+        self._stop = stop = max(0, min(stop, painter.stops - 1))
+
+        def paint(canvas: Canvas) -> Figure:
+            figure = painter.paint(stop, canvas)
+            figure.caption = painter.keys
+            return figure
+
+        self.figure.show(paint)
+
+    def _read(self) -> None:
+        """Afresh each time, so that a teacher's edit shows on coming back to its page."""
+        try:
+            lesson = read_lesson(self.number, teachers_folder())
+        except (UserError, OSError) as error:
+            self.notify(printable(str(error)), severity="warning", markup=False)
+            lesson = read_lesson(self.number, None)
+        self.heading.select(f"lesson({self.number})")
+        reading = self.query_one(Reading)
+        reading.border_title = Content(f"{self.number}. {lesson.title}")
+        reading.query_one(Markdown).update(lesson.body)
+        reading.scroll_home(animate=False)
+        self.query_one(Listing).query_one(Static).update(_listing(lesson))
+        self.query_one(Listing).scroll_home(animate=False)
+
+    def action_lesson(self, number: int) -> None:
+        self.number, self._stop, self._turn = number, 0, 0
+        self._forget()
+        self.ask(self.question)
+        self._read()
+
+    def action_turn_page(self, step: int) -> None:
+        if self.number + step in _NUMBERS:
+            self.action_lesson(self.number + step)
+
+    def action_turn(self, step: int) -> None:
+        self._turn += step
+        self.ask(self.question)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "run_experiment" or self.number == _NUMBERS[-1]
+
+    def action_run_experiment(self) -> None:
+        self.workbench.action_experiment()
+
+    @on(Pane.Moved)
+    def _moved(self, event: Pane.Moved) -> None:
+        if event.down:
+            self.figure.scroll_relative(y=event.down, animate=False)
+        else:
+            self._stop_at(self._stop + event.right)
+
+    @on(Pane.Pointed)
+    def _pointed(self, event: Pane.Pointed) -> None:
+        match event.clicked, event.spot:
+            case True, int(stop) | (int(stop), int()):
+                self._stop_at(stop)
+
+    def figure_to_save(self) -> tuple[str, Figure] | None:
+        return (Path(FILES[self.number - 1]).stem, self.figure.titled()) if self.painter else None
+
+
+def _listing(lesson: Lesson) -> Content:
+    sources = [(name, source_of(name)) for name in lesson.functions]
+    code = "\n\n".join(
+        f"# {source.place}\n{source.code}" if source else f"# There is no {name}"
+        for name, source in sources
+    )
+    return highlight(code or "# This lesson names no function of the engine.", language="python")
