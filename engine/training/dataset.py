@@ -3,8 +3,10 @@
 import hashlib
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -89,7 +91,7 @@ class CachedCorpus:
         name = f"ids-{_key(tokenizer, max_length)}"
         paths = [self._folder / f"{name}-{part}.npy" for part in ("source", "target", "lengths")]
         with FileLock(self._folder / "lock"):
-            if not all(path.exists() for path in paths):
+            if not all(map(_is_whole, paths)):
                 for path, array in zip(paths, self._encode(tokenizer, max_length), strict=True):
                     with replacing(path) as scratch, scratch.open("wb") as file:
                         np.save(file, array)
@@ -151,7 +153,9 @@ class CachedCorpus:
     def _cached(self, name: str, kind: type[T], make: Callable[[], T]) -> T:
         path = self._folder / f"{name}.json"
         with FileLock(self._folder / "lock"):  # of two runs started together, one does the work
-            value = read_json(path, kind)
+            value = None
+            with suppress(UserError):  # a damaged file is made again
+                value = read_json(path, kind)
             if value is None:
                 write_json(path, value := make())
         return value
@@ -161,6 +165,14 @@ def short_pairs(pairs: Sequence[Pair], max_words: int | None) -> Sequence[Pair]:
     if max_words is None:
         return pairs
     return [pair for pair in pairs if all(0 < len(bare_words(s)) <= max_words for s in pair)]
+
+
+def _is_whole(array_file: Path) -> bool:
+    try:
+        np.load(array_file, mmap_mode="r")
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
+    return True
 
 
 def _key(*values: object) -> str:
