@@ -22,7 +22,10 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """
     scratch = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
     try:
+        scratch.touch()
+        mode = scratch.stat().st_mode
         yield scratch
+        scratch.chmod(mode)  # as the umask has it, even if the writer made a private file instead
         if durable:
             with scratch.open("rb") as written:
                 os.fsync(written.fileno())
@@ -42,5 +45,7 @@ def read_json(path: Path, kind: type[T]) -> T | None:
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except FileNotFoundError:
         return None
-    except msgspec.DecodeError as error:
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path} is damaged: {error}.") from error

@@ -6,23 +6,25 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from msgspec.structs import replace
 
-from engine.config import BUDGETS, Config, DataConfig
+from engine.config import BUDGETS, Config, DataConfig, Settings
 from engine.corpus import fingerprint, locate
 from engine.errors import UserError
 from engine.files import write_json
 from engine.runs import locks
 from engine.runs.finding import register
-from engine.runs.folder import Run
-from engine.runs.records import CorpusFacts
+from engine.runs.folder import Request, Run
+from engine.runs.records import CORPUS_REMEDY, CorpusFacts
 from engine.settings import checked, merged
 
 # What may change when a run is resumed: the rest would make it another run.
-RESUMABLE = (*BUDGETS, "data", "device", "devices", "precision", "threads")
+RESUMABLE = (*BUDGETS, "data", "device", "devices", "precision", "threads", "accumulate")
+_OPEN_HARDWARE: Settings = {"device": "auto", "devices": None, "precision": "auto", "threads": None}
 
 
 def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
@@ -31,20 +33,22 @@ def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
     A budget among `changes` is spent on top of what the run has done so far.
     """
     changes = {name: value for name, value in (changes or {}).items() if value is not None}
-    settings = _changed_settings(run, changes)
-    before = run.status()
     _wait_for_exit(run)
-    lock = None if run.pid() is not None else locks.acquire(run.worker_lock)
-    if lock is None:
-        raise UserError(f"{run.name} already has a worker (pid {run.pid()}). Attach to it instead.")
-    try:
+    if run.pid() is not None:
+        raise _already_has_a_worker(run)
+    changes = _checked_changes(run, changes)
+    with _writing(run), ExitStack() as unless_claimed:
+        lock = locks.acquire(run.worker_lock)
+        if lock is None:
+            raise _already_has_a_worker(run)
+        unless_claimed.callback(os.close, lock)
         if changes:
-            _save_settings(run, settings, extended=any(name in changes for name in BUDGETS))
+            _save_changes(run, changes)
         run.leave_request(None)
-        run.write_status(replace(before, state="preparing", message="Starting", progress=None))
-    except BaseException:
-        os.close(lock)
-        raise
+        run.write_status(
+            replace(run.status(), state="preparing", message="Starting", progress=None)
+        )
+        unless_claimed.pop_all()
     register(run)
     return lock
 
@@ -53,7 +57,7 @@ def launch(run: Run, changes: Mapping[str, Any] | None = None) -> None:
     """Start a detached worker, which outlives this process and its terminal."""
     lock = claim(run, changes)
     try:
-        with run.log_file.open("ab") as log:
+        with _writing(run), run.log_file.open("ab") as log:
             # -P keeps a user's own engine.py off the import path.
             command = [sys.executable, "-P", "-m", "engine.training", str(run.path), str(lock)]
             worker = subprocess.Popen(
@@ -72,14 +76,12 @@ def launch(run: Run, changes: Mapping[str, Any] | None = None) -> None:
 
 def pause(run: Run) -> None:
     """Ask the worker to save and wait. It keeps its memory, and uses no CPU."""
-    _require_worker(run)
-    run.leave_request("pause")
+    _ask(run, "pause")
 
 
 def stop(run: Run) -> None:
     """Ask the worker to save and exit."""
-    _require_worker(run)
-    run.leave_request("stop")
+    _ask(run, "stop")
 
 
 def resume(run: Run, changes: Mapping[str, Any] | None = None) -> None:
@@ -94,25 +96,45 @@ def wake(run: Run, changes: Mapping[str, Any] | None = None) -> bool:
         return False
     if any(value is not None for value in (changes or {}).values()):
         raise UserError(f"{run.name} is paused, and its settings are in use. Stop it first.")
-    run.leave_request(None)
+    _ask(run, None)
     return True
 
 
 def delete(run: Run) -> None:
     """Remove a run's folder, stopping its worker first."""
     run.manifest()  # never a folder that is not a run
-    if run.pid() is not None:
-        run.leave_request("stop")
-        _wait_for_exit(run)
-    if run.pid() is not None:
-        raise UserError(f"{run.name} is still stopping. Delete it once it has.")
-    shutil.rmtree(run.path)
+    with _writing(run):
+        if run.pid() is not None:
+            run.leave_request("stop")
+            _wait_for_exit(run)
+        if run.pid() is not None:
+            raise UserError(f"{run.name} is still stopping. Delete it once it has.")
+        shutil.rmtree(run.path)
 
 
-def _require_worker(run: Run) -> None:
+def _ask(run: Run, request: Request | None) -> None:
     status = run.status()
     if not status.live:
         raise UserError(f"{run.name} is not running: its state is {status.state}.")
+    if request != "stop" and run.request() == "stop":
+        raise UserError(f"{run.name} is stopping.")
+    with _writing(run):
+        run.leave_request(request)
+
+
+@contextmanager
+def _writing(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot write to {run.path}: {error.strerror}. "
+            "Check the disk's free space and the folder's permissions."
+        ) from error
+
+
+def _already_has_a_worker(run: Run) -> UserError:
+    return UserError(f"{run.name} already has a worker (pid {run.pid()}). Attach to it instead.")
 
 
 def _wait_for_exit(run: Run, patience: float = 60.0) -> None:
@@ -125,7 +147,7 @@ def _wait_for_exit(run: Run, patience: float = 60.0) -> None:
         time.sleep(0.05)
 
 
-def _changed_settings(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
+def _checked_changes(run: Run, changes: Settings) -> Settings:
     if fixed := [name for name in changes if name not in RESUMABLE]:
         raise UserError(f"{fixed[0]} cannot change in a run. Start a new one with --init.")
     if run.status().state == "finished" and not any(name in changes for name in BUDGETS):
@@ -135,32 +157,26 @@ def _changed_settings(run: Run, changes: dict[str, Any]) -> dict[str, Any]:
     if "data" in changes:
         changes["data"] = locate(changes["data"])
     if "device" in changes or "devices" in changes:
-        changes = {
-            "device": "auto",
-            "devices": None,
-            "precision": "auto",
-            "threads": None,
-        } | changes
+        changes = _OPEN_HARDWARE | changes
     settings = checked(merged(run.settings(), changes))
     if facts := run.corpus():
         _refuse_changed_corpus(Config.of(settings).data, facts)
-    return settings
+    return {name: settings[name] for name in changes}
 
 
 def _refuse_changed_corpus(data: DataConfig, facts: CorpusFacts) -> None:
-    remedy = "Put it back, point to a copy with --data, or start a new run with --init."
     try:
         found = fingerprint(data.data, data.langs, encoding=data.encoding, columns=data.columns)
     except UserError as error:
-        raise UserError(f"{error}\n{remedy}") from error
-    if found != facts.fingerprint:
-        raise UserError(f"The corpus {data.data} has changed since the run began. {remedy}")
+        raise UserError(f"{error}\n{CORPUS_REMEDY}") from error
+    facts.require_same(found, data.data)
 
 
-def _save_settings(run: Run, settings: dict[str, Any], extended: bool) -> None:
+def _save_changes(run: Run, changes: Settings) -> None:
+    """In the manifest too: it is what the run falls back on when its hardware is not there."""
     manifest = run.manifest()
     if run.config_file.exists():
-        write_json(run.config_file, settings)
-    else:
-        manifest = replace(manifest, settings=settings)
-    write_json(run.manifest_file, replace(manifest, budgets=manifest.budgets + extended))
+        write_json(run.config_file, merged(run.settings(), changes))
+    budgets = manifest.budgets + any(name in changes for name in BUDGETS)
+    asked = merged(manifest.settings, changes)
+    write_json(run.manifest_file, replace(manifest, settings=asked, budgets=budgets))

@@ -38,7 +38,11 @@ def create_run(
             with suppress(FileExistsError):
                 (folder / candidate).mkdir()
                 run = Run(folder / candidate)
-                write_json(run.manifest_file, Manifest(FORMAT, time.time(), settings))
+                try:
+                    write_json(run.manifest_file, Manifest(FORMAT, time.time(), settings))
+                except OSError:
+                    run.path.rmdir()  # the name stays free
+                    raise
                 return run
     except OSError as error:
         raise UserError(
@@ -63,7 +67,7 @@ def located(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> 
 
 def open_run(name_or_path: str | Path, runs_dir: str | Path | None = None) -> Run:
     folder = runs_folder(runs_dir)
-    places = [folder / name_or_path, Path(name_or_path).expanduser()]
+    places = [folder / name_or_path, _expanded(name_or_path)]
     runs = [Run(place.resolve()) for place in places if os.path.isfile(place / "run.json")]  # noqa: PTH113
     if not runs:
         runs = [run for run in live_runs() if run.name == str(name_or_path)]
@@ -80,7 +84,7 @@ def find_model(model: str | Path, runs_dir: str | Path | None = None) -> Run | P
     """A run, or the file of an exported or bundled model."""
     if str(model) == PRETRAINED:
         return pretrained_folder() / "model.safetensors"
-    path = Path(model).expanduser()
+    path = _expanded(model)
     try:
         return open_run(model, runs_dir)
     except UserError:
@@ -112,7 +116,8 @@ def live_runs() -> list[Run]:
             run = Run(link.readlink())
             if run.pid() is None:
                 link.unlink()
-            else:
+            if run.pid() is not None:  # it may have been resumed between the two looks
+                register(run)
                 runs.append(run)
     return _oldest_first(runs)
 
@@ -127,6 +132,10 @@ def register(run: Run) -> None:
 
 def _registry() -> Path:
     return cache_folder() / "live"
+
+
+def _expanded(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's raises on an unknown ~name
 
 
 def _oldest_first(runs: list[Run]) -> list[Run]:

@@ -21,6 +21,13 @@ Weights = Literal["live", "last", "best"]
 
 MOST_PINS = 12
 _STATUS_BYTES = 4096
+_LONGEST_MESSAGE = 500  # characters; JSON spends up to 6 bytes on each
+
+
+class _Version(msgspec.Struct):
+    """All of run.json that a later format is bound to keep."""
+
+    format: int
 
 
 @dataclass(frozen=True)
@@ -72,10 +79,11 @@ class Run:
         return self.path / f"{which}.safetensors"
 
     def manifest(self) -> Manifest:
+        if version := read_json(self.manifest_file, _Version):
+            refuse_newer_format(version.format, f"The run {self.name}")
         manifest = read_json(self.manifest_file, Manifest)
         if manifest is None:
             raise UserError(f"{self.path} is not a run: it has no run.json.")
-        refuse_newer_format(manifest.format, f"The run {self.name}")
         return manifest
 
     def settings(self) -> Settings:
@@ -92,6 +100,8 @@ class Run:
     def status(self) -> Status:
         pid = self.pid()  # first: a worker writes its last status before it lets go of the lock
         status = self._written_status()
+        if pid is None and status.live:
+            pid = self.pid()  # a worker may have started between the two looks
         if pid is not None:
             return replace(status, pid=pid)
         if status.state in ENDINGS:
@@ -107,8 +117,9 @@ class Run:
 
     def write_status(self, status: Status) -> None:
         """In place and always the same size, so that even a full disk can be reported."""
-        encoded = msgspec.json.encode(replace(status, pid=None, message=status.message[:550]))
-        descriptor = os.open(self.path / "status.json", os.O_WRONLY | os.O_CREAT, 0o644)
+        message = status.message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
+        encoded = msgspec.json.encode(replace(status, pid=None, message=message))
+        descriptor = os.open(self.path / "status.json", os.O_WRONLY | os.O_CREAT, 0o666)
         try:
             os.pwrite(descriptor, encoded.ljust(_STATUS_BYTES), 0)
         finally:
@@ -122,9 +133,15 @@ class Run:
         return Status()
 
     def weights(self) -> Path | None:
-        """The weights to translate with: the best of a finished run, else the newest."""
-        finished = self._written_status().state == "finished"
-        order: tuple[Weights, ...] = ("best", "last") if finished else ("live", "last", "best")
+        """The weights to translate with: a finished run's best, a live one's newest, or else
+        the checkpoint. Live weights that outlast their worker may be torn by a power cut.
+        """
+        status = self.status()
+        order: tuple[Weights, ...] = ("last", "best", "live")
+        if status.state == "finished":
+            order = "best", "last"
+        elif status.live:
+            order = "live", "last", "best"
         return next((path for path in map(self.weights_file, order) if path.exists()), None)
 
     def request(self) -> Request | None:

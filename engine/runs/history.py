@@ -104,6 +104,6 @@ class LineFollower(Generic[Record]):
     def _decode(self, lines: bytes) -> list[Record]:
         try:
             return self._decoder.decode_lines(lines)
-        except msgspec.DecodeError:  # a power cut can tear a line; the others still count
+        except (msgspec.DecodeError, UnicodeDecodeError):  # a torn line costs only itself
             each = lines.splitlines()
             return [r for line in each for r in self._decode(line)] if len(each) > 1 else []

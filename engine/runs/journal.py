@@ -1,5 +1,6 @@
 """The worker's side of a run folder: its status, and the logs that viewers follow."""
 
+import errno
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -28,8 +29,12 @@ class Journal:
     def update(self, **changes: Any) -> None:
         self.status = replace(self.status, **changes)
         self.run.write_status(self.status)
-        if self._on_status:
-            self._on_status(self.status)
+        self._tell()
+
+    def relay(self) -> None:
+        """Pass on the status that another process has written."""
+        self.status = self.run.status()
+        self._tell()
 
     def log(self, text: str) -> None:
         with suppress(OSError), self.run.log_file.open("a", errors="replace") as file:
@@ -48,11 +53,23 @@ class Journal:
     def cut_back(self, mark: tuple[int, int]) -> None:
         """Forget whatever a killed worker did after its last checkpoint."""
         for path, size in zip((self.run.metrics_file, self.run.pinned_file), mark, strict=True):
-            if _synced_size(path) > size:
-                os.truncate(path, size)
+            with path.open("a+b") as file:
+                if file.tell() < size:  # copied while it grew, so it may end in half a line
+                    file.seek(0)
+                    size = sum(len(line) for line in file if line.endswith(b"\n"))
+                file.truncate(size)
         for leftover in (*self.run.path.glob(f".*{PARTIAL}"), *self.run.path.glob(".tmp*")):
             leftover.unlink(missing_ok=True)
         self.run.weights_file("live").unlink(missing_ok=True)
+
+    def _tell(self) -> None:
+        try:
+            if self._on_status:
+                self._on_status(self.status)
+        except OSError as error:
+            if error.errno not in (errno.EIO, errno.EPIPE):
+                raise
+            self._on_status = None  # the terminal or the pipe has closed, and training goes on
 
     def _append(self, path: Path, records: Sequence[object]) -> None:
         with path.open("ab") as file:

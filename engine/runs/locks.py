@@ -3,6 +3,7 @@
 import fcntl
 import os
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 _TRIES, _PAUSE = 25, 0.02  # a viewer's look holds the lock too, for a moment
@@ -10,16 +11,16 @@ _TRIES, _PAUSE = 25, 0.02  # a viewer's look holds the lock too, for a moment
 
 def acquire(path: Path) -> int | None:
     """A descriptor that holds the lock until it is closed, or None if someone else holds it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
-    for _ in range(_TRIES):
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+    with ExitStack() as unless_acquired:
+        unless_acquired.callback(os.close, descriptor)
+        for _ in range(_TRIES):
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                sign(descriptor, os.getpid())
+                unless_acquired.pop_all()
+                return descriptor
             time.sleep(_PAUSE)
-        else:
-            sign(descriptor, os.getpid())
-            return descriptor
-    os.close(descriptor)
     return None
 
 

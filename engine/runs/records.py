@@ -12,6 +12,8 @@ FORMAT = 1  # of run folders and of model files
 State = Literal["preparing", "training", "paused", "finished", "stopped", "failed", "dead"]
 ENDINGS: tuple[State, ...] = ("finished", "stopped", "failed")
 
+CORPUS_REMEDY = "Put it back, point to a copy with --data, or start a new run with --init."
+
 
 def refuse_newer_format(version: int, what: object) -> None:
     if version > FORMAT:
@@ -41,6 +43,10 @@ class CorpusFacts(Struct, frozen=True, kw_only=True):
     train_pairs: int
     target_bytes: int  # in the training split; four make a token, roughly
     notes: list[str] = []  # a sentence for each kind of pair that was left out
+
+    def require_same(self, fingerprint: str, data: str) -> None:
+        if fingerprint != self.fingerprint:
+            raise UserError(f"The corpus {data} has changed since the run began. {CORPUS_REMEDY}")
 
 
 class Status(Struct, frozen=True, kw_only=True):

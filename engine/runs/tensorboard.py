@@ -29,3 +29,6 @@ class TensorBoard:
                 if (value := getattr(record, name)) is not None:
                     self._writer.add_scalar(name, value, record.step)
         self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()

@@ -74,7 +74,8 @@ class ModelFile:
     @classmethod
     def load(cls, path: Path, with_trainer: bool = False) -> "ModelFile":
         try:
-            with safe_open(path, framework="pt") as file:
+            # Mapping the file would open it twice, and a worker may replace it in between.
+            with safe_open(path, framework="pt", backend="pread") as file:
                 metadata = file.metadata() or {}
                 if "attentui_format" not in metadata:
                     raise UserError(f"{path} is not an attentui model.")

@@ -11,16 +11,16 @@ from engine.training.worker import assist, work
 
 def main(folder: str, inherited_lock: str | None = None) -> None:
     run, place = Run(Path(folder)), own_place()
-    if place.rank:
-        assist(place)
-        return
-    lock = int(inherited_lock) if inherited_lock else locks.acquire(run.worker_lock)
-    if lock is None:
-        sys.exit(f"{run.name} already has a worker.")
     try:
+        if place.rank:
+            assist(place)
+            return
+        lock = int(inherited_lock) if inherited_lock else locks.acquire(run.worker_lock)
+        if lock is None:
+            sys.exit(f"{run.name} already has a worker.")
         work(run, lock)
-    except UserError:
-        sys.exit(1)  # the cause is in the run's status and its log
+    except UserError as error:
+        sys.exit(str(error) if place.rank else 1)  # rank 0's cause is in the log already
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """From the settings that were asked for to everything a run needs before its first step."""
 
-from dataclasses import dataclass
+import dataclasses
 
 import msgspec
 import torch
@@ -17,6 +17,7 @@ from engine.runs.finding import find_weights, live_runs
 from engine.runs.folder import Run
 from engine.runs.records import CorpusFacts
 from engine.runs.weights import Description, ModelFile
+from engine.settings import merged
 from engine.text.tokenizer import Tokenizer
 from engine.training.alignment_start import start_aligned
 from engine.training.dataset import CachedCorpus, Dataset
@@ -26,7 +27,7 @@ _TOKENIZER_SETTINGS = ("tokens", "vocab_size", "min_count", "max_length")
 _FREE_IN_FINE_TUNING = ("dropout", "inner_dropout")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Plan:
     config: Config
     facts: CorpusFacts
@@ -51,8 +52,9 @@ class Plan:
         sentences = training.batch_sentences
         batch = f"{sentences} pairs" if sentences else f"{training.batch_tokens:,} tokens"
         return (
-            f"{self.config.preset}: d={model.d_model}, {model.encoder_layers}+{model.decoder_layers}"
-            f" layers, dropout {model.dropout:g}, {batch} a step, "
+            f"{self.config.preset}: d={model.d_model}, "
+            f"{model.encoder_layers}+{model.decoder_layers} layers, "
+            f"dropout {model.dropout:g}, {batch} a step, "
             f"{training.optimizer}, {training.schedule} schedule, warm-up {training.warmup}"
         )
 
@@ -90,16 +92,16 @@ def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
     """A new run's plan, written into its folder, or the plan that is there already."""
     busy = [other for other in live_runs() if other.status().state in ("preparing", "training")]
     sharing = len({run.path.resolve(), *(other.path for other in busy)})
-    tokenizer, facts = read_json(run.tokenizer_file, Tokenizer), run.corpus()
-    if run.config_file.exists() and tokenizer and facts:
-        config = Config.of(run.settings())
-        config = replace(config, hardware=_hardware_on_resume(run, config.hardware, sharing))
-        plan = Plan(config, facts, tokenizer, _start_on_resume(run, config))
-        corpus = CachedCorpus(config.data, progress)
+    checkpoint = _checkpoint(run)
+    if known := _known_plan(run, checkpoint):
+        hardware = _hardware_on_resume(run, known.config.hardware, sharing)
+        plan = dataclasses.replace(known, config=replace(known.config, hardware=hardware))
+        corpus = CachedCorpus(plan.config.data, progress)
+        plan.facts.require_same(corpus.facts().fingerprint, plan.config.data.data)
     else:
         plan, corpus = make_plan(run.settings(), progress, sharing)
-        write_json(run.tokenizer_file, plan.tokenizer)
-        write_json(run.corpus_file, plan.facts)
+    write_json(run.tokenizer_file, plan.tokenizer)
+    write_json(run.corpus_file, plan.facts)
     write_json(run.config_file, plan.config.flat())
     return plan, corpus
 
@@ -111,13 +113,33 @@ def _hardware_on_resume(run: Run, recorded: HardwareConfig, sharing: int) -> Har
     return settle(recorded, sharing * own_place().local_size)
 
 
-def _start_on_resume(run: Run, config: Config) -> ModelFile | None:
-    last = run.weights_file("last")
-    if last.exists():
+def _checkpoint(run: Run) -> ModelFile | None:
+    last, best = run.weights_file("last"), run.weights_file("best")
+    remedy = f"A new run can start from its best weights: --init {best}"
+    if not last.exists():
+        if best.exists():
+            raise UserError(f"{last} is missing.\n{remedy}")
+        return None
+    try:
         return ModelFile.load(last, with_trainer=True)
-    if run.weights_file("best").exists():
-        raise UserError(f"{last} is missing. Start a new run from the best weights with --init.")
-    return ModelFile.load(find_weights(config.training.init)) if config.training.init else None
+    except UserError as error:
+        if best.exists():
+            raise UserError(f"{error}\n{remedy}") from error
+        raise
+
+
+def _known_plan(run: Run, checkpoint: ModelFile | None) -> Plan | None:
+    """None for a run that has never got as far as a plan."""
+    if checkpoint:
+        saved = checkpoint.description
+        config = Config.of(merged(saved.config.flat(), run.settings()))
+        return Plan(config, saved.corpus, saved.tokenizer, checkpoint)
+    tokenizer, facts = read_json(run.tokenizer_file, Tokenizer), run.corpus()
+    if not (run.config_file.exists() and tokenizer and facts):
+        return None
+    config = Config.of(run.settings())
+    init = config.training.init
+    return Plan(config, facts, tokenizer, ModelFile.load(find_weights(init)) if init else None)
 
 
 def _with_inherited(settings: Settings, parent: Config) -> Settings:

@@ -37,6 +37,11 @@ def own_place() -> Place:
     return place
 
 
+def is_lost_rank(error: BaseException) -> bool:
+    """Every step begins with a message over gloo, so that is where a death is usually noticed."""
+    return isinstance(error, RuntimeError) and ("gloo" in str(error) or "NCCL" in str(error))
+
+
 def start_ranks(run: Run, count: int, scratch: Path) -> subprocess.Popen[bytes]:
     """The ranks meet through files and talk over loopback, so no port faces the network."""
     python = [sys.executable, "-P", "-m"]
@@ -47,7 +52,7 @@ def start_ranks(run: Run, count: int, scratch: Path) -> subprocess.Popen[bytes]:
     ]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     environment = os.environ | {
-        RENDEZVOUS: (scratch / "ranks").as_uri(),
+        RENDEZVOUS: f"file://{scratch}/ranks",
         "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,

@@ -4,18 +4,18 @@ import time
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import msgspec
 import torch
 
 from engine.errors import UserError
 from engine.hardware import keep_freed_memory
+from engine.progress import Progress
 from engine.runs.journal import Journal
 from engine.runs.weights import TRAINER
 from engine.training.dataset import CachedCorpus, Dataset
 from engine.training.learner import Learner
 from engine.training.plan import Plan, plan_for_run
-from engine.training.ranks import Place
-from engine.training.recorder import Recorder, Standing
+from engine.training.ranks import Place, is_lost_rank
+from engine.training.recorder import Recorder
 from engine.training.team import Team
 
 _NAP = 0.2  # seconds between looks at the requests, while paused
@@ -44,28 +44,27 @@ def lead(journal: Journal, place: Place, told_to_stop: Callable[[], bool]) -> No
         journal.update(message=task, progress=done / total if total else None)
 
     try:
-        plan, corpus = plan_for_run(run, progress)
-        dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
-        progress("Building the model", 0, None)
+        learner, recorder = _prepare(journal, team, progress)
     except StoppedWhilePreparing:
-        team.from_leader(None)
         journal.update(state="stopped", message="", progress=None)
+        team.from_leader(None)
+        team.leave()
         return
-    learner = _learner(team.from_leader(plan), dataset, team)
-    saved = plan.start.description.trainer if plan.start else None
-    standing = msgspec.convert(saved or {}, Standing)
-    recorder = Recorder(journal, plan, learner, corpus.dev_pairs(), standing, place.size)
-
-    while not recorder.budget_spent() and not stopping():
-        if run.request() == "pause":
-            recorder.pause()
-            team.from_leader(Instruction("wait"))
-            time.sleep(_NAP)
-            continue
-        step, rate_factor = recorder.begin_step()
-        team.from_leader(Instruction("step", step, rate_factor))
-        recorder.end_step(learner.step(step, rate_factor, recorder.wants_layer_norms()))
-    team.from_leader(Instruction("end"))
+    try:
+        while not recorder.budget.is_spent() and not stopping():
+            if run.request() == "pause":
+                recorder.pause()
+                team.from_leader(Instruction("wait"))
+                time.sleep(_NAP)
+                continue
+            step, rate_factor = recorder.begin_step()
+            team.from_leader(Instruction("step", step, rate_factor))
+            recorder.end_step(learner.step(step, rate_factor, recorder.wants_layer_norms()))
+        team.from_leader(Instruction("end"))
+    except RuntimeError as error:
+        if is_lost_rank(error):
+            recorder.save()  # ranks talk before a step's update, so the weights are whole
+        raise
     team.leave()
     recorder.close()
 
@@ -75,6 +74,7 @@ def follow(place: Place) -> None:
     team = Team.join(place)
     plan: Plan | None = team.from_leader()
     if plan is None:
+        team.leave()
         return
     corpus = CachedCorpus(plan.config.data)
     if corpus.facts().fingerprint != plan.facts.fingerprint:
@@ -87,6 +87,16 @@ def follow(place: Place) -> None:
             return
         if instruction.action == "step":
             learner.step(instruction.step, instruction.rate_factor)
+
+
+def _prepare(journal: Journal, team: Team, progress: Progress) -> tuple[Learner, Recorder]:
+    """The corpus's text and the checkpoint's copy of the weights are let go of on return."""
+    plan, corpus = plan_for_run(journal.run, progress)
+    dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
+    dev = corpus.dev_pairs()
+    progress("Building the model", 0, None)
+    learner = _learner(team.from_leader(plan), dataset, team)
+    return learner, Recorder(journal, plan, learner, dev, team.place.size)
 
 
 def _learner(plan: Plan, dataset: Dataset, team: Team) -> Learner:

@@ -3,6 +3,7 @@
 torch is imported late, so that a signal or an error during that import is handled too.
 """
 
+import errno
 import os
 import signal
 import tempfile
@@ -10,7 +11,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from engine.errors import UserError
@@ -18,7 +19,9 @@ from engine.runs import locks
 from engine.runs.folder import Run
 from engine.runs.journal import Journal, OnStatus
 from engine.runs.records import Status
-from engine.training.ranks import Place, own_place, start_ranks
+from engine.training.ranks import Place, is_lost_rank, own_place, start_ranks
+
+_CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 
 
 def work(run: Run, lock: int, on_status: OnStatus | None = None) -> Status:
@@ -26,18 +29,18 @@ def work(run: Run, lock: int, on_status: OnStatus | None = None) -> Status:
 
     A failure is written to the run's status, for its viewers, and then raised.
     """
-    with _stop_signals() as told_to_stop:
-        devices = (run.settings().get("devices") or "").split(",")
-        if len(devices) > 1 and own_place().size == 1:
-            return _supervise(run, lock, len(devices), told_to_stop, on_status)
+    with _stop_signals() as told_to_stop, ExitStack() as held:
+        held.callback(os.close, lock)
         journal = Journal(run, on_status)
-        try:
-            with _failures_recorded(journal):
+        with _failures_recorded(journal):
+            place, devices = own_place(), (run.settings().get("devices") or "").split(",")
+            if len(devices) > 1 and place.size == 1:
+                _swap_for_launcher_lock(run, held)
+                _supervise(journal, len(devices), told_to_stop)
+            else:
                 from engine.training.trainer import lead
 
-                lead(journal, own_place(), told_to_stop)
-        finally:
-            os.close(lock)
+                lead(journal, place, told_to_stop)
     return run.status()
 
 
@@ -46,34 +49,39 @@ def assist(place: Place) -> None:
     with _stop_signals():
         from engine.training.trainer import follow
 
-        follow(place)
+        try:
+            follow(place)
+        except RuntimeError as error:
+            if not is_lost_rank(error):
+                raise
+            raise UserError(f"Rank {place.rank} ends, because another rank has.") from error
 
 
-def _supervise(
-    run: Run, lock: int, count: int, told_to_stop: Callable[[], bool], on_status: OnStatus | None
-) -> Status:
-    """Start the ranks and wait for them. Rank 0 takes over the run's lock."""
-    own_lock = locks.acquire(run.launcher_lock)
-    os.close(lock)
-    assert own_lock is not None
-    try:
-        with tempfile.TemporaryDirectory() as scratch:
-            ranks = start_ranks(run, count, Path(scratch))
-            while ranks.poll() is None:
-                if told_to_stop():
-                    run.leave_request("stop")
-                if on_status:
-                    on_status(run.status())
-                time.sleep(0.2)
-        journal = Journal(run, on_status)
-        if journal.status.live:
-            journal.update(state="failed", message=_rank_lost(run))
-        journal.update()
-    finally:
-        os.close(own_lock)
+def _swap_for_launcher_lock(run: Run, held: ExitStack) -> None:
+    """Leave the worker's lock to rank 0, without the run looking dead in between."""
+    lock = locks.acquire(run.launcher_lock)
+    if lock is None:
+        raise UserError(f"{run.name} already has a launcher.")
+    held.close()
+    held.callback(os.close, lock)
+
+
+def _supervise(journal: Journal, count: int, told_to_stop: Callable[[], bool]) -> None:
+    """Start the ranks and wait for them."""
+    run = journal.run
+    with tempfile.TemporaryDirectory() as scratch:
+        torchrun = start_ranks(run, count, Path(scratch))
+        # If torchrun itself is killed, its ranks train on.
+        while torchrun.poll() is None or locks.holder(run.worker_lock) is not None:
+            if told_to_stop():
+                run.leave_request("stop")
+            journal.relay()
+            time.sleep(0.2)
+    journal.relay()
+    if journal.status.live:
+        raise UserError(_rank_lost(run))
     if journal.status.state == "failed":
         raise UserError(journal.status.message)
-    return run.status()
 
 
 @contextmanager
@@ -84,8 +92,9 @@ def _failures_recorded(journal: Journal) -> Iterator[None]:
         explained = _explained(error, journal.run)
         journal.log(str(error) if isinstance(error, UserError) else traceback.format_exc())
         message = str(explained or f"{type(error).__name__}: {error}\nSee {journal.run.log_file}.")
+        unknown = dict.fromkeys(("seconds_left", "tokens_per_second", "progress"))
         with suppress(OSError):
-            journal.update(state="failed", message=message, seconds_left=None, progress=None)
+            journal.update(state="failed", message=message, **unknown)
         if explained is None or explained is error:
             raise
         raise explained from error
@@ -94,14 +103,14 @@ def _failures_recorded(journal: Journal) -> Iterator[None]:
 def _explained(error: Exception, run: Run) -> UserError | None:
     if isinstance(error, UserError):
         return error
-    if isinstance(error, OSError):
+    if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
         kept = "The previous checkpoint is kept. " if run.weights_file("last").exists() else ""
         where = Path(error.filename).parent if error.filename else run.path
         return UserError(
             f"Cannot write to {where}: {error.strerror}.\n"
-            f"{kept}If the disk is full, free some space; then resume."
+            f"{kept}Check the disk's free space and the folder's permissions, then resume."
         )
-    if isinstance(error, RuntimeError) and "gloo" in str(error):
+    if is_lost_rank(error):
         return UserError(_rank_lost(run))
     if isinstance(error, MemoryError) or "can't allocate memory" in str(error):
         return UserError("The model does not fit in memory. Use a smaller preset.")

@@ -1,0 +1,99 @@
+"""Where a run stands against its budget: its clock, its rate, and when to evaluate."""
+
+import time
+from collections import defaultdict
+
+from msgspec import Struct
+
+from engine.config import TrainingConfig
+from engine.runs.records import StepRecord
+from engine.training.schedule import Schedule
+
+_EVALUATION_SHARE = 0.04  # of the time
+_LONGEST_GAP = 0.02  # of the run so far: a long run need not be evaluated every few seconds
+_SHORTEST_GAP = 20_000  # tokens
+
+
+class Standing(Struct):
+    """What a checkpoint holds besides tensors. The step is also the position in the data."""
+
+    step: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    budgets: int = 1  # which of the run's budgets is being spent, and where it began
+    budget_step: int = 0
+    budget_second: float = 0.0
+    evaluated_tokens: int = 0
+    evaluation_seconds: float = 0.0  # in all
+    latest: StepRecord | None = None  # the latest step that was evaluated
+    best: StepRecord | None = None
+    log_sizes: tuple[int, int] = (0, 0)
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._previous: dict[str, float] = defaultdict(float)
+        self.restart()
+
+    def restart(self) -> None:
+        self._started = time.monotonic()
+
+    def lap(self, task: str) -> float:
+        """The seconds that the task has taken, since the last lap of any task."""
+        now, previous = time.monotonic(), self._previous[task]
+        elapsed = self._previous[task] = now - self._started
+        self._started = now
+        # Ctrl+Z, or a laptop's sleep, is a pause and not one very long step.
+        return previous if previous and elapsed > 10 + 20 * previous else elapsed
+
+
+class Budget:
+    def __init__(
+        self, config: TrainingConfig, standing: Standing, number: int, steps_per_epoch: int
+    ) -> None:
+        """`number` counts the run's budgets. A new one begins where the run stands."""
+        self._config, self._at = config, standing
+        if number != standing.budgets:
+            standing.budgets = number
+            standing.budget_step, standing.budget_second = standing.step, standing.seconds
+        self.schedule = Schedule(
+            config, steps_per_epoch, standing.budget_step, standing.budget_second
+        )
+        self.stopwatch = Stopwatch()
+        self._evaluation_cost = 0.0
+
+    def is_spent(self) -> bool:
+        return self._at.step > self._at.budget_step and self._share_spent() >= 1
+
+    def next_rate_factor(self) -> float:
+        return self.schedule.rate_factor(self._at.step + 1, min(self._share_spent(), 0.9999))
+
+    def count_step(self, tokens: int) -> None:
+        self._at.step += 1
+        self._at.tokens += tokens
+        self._at.seconds += self.stopwatch.lap("step")
+
+    def count_evaluation(self) -> None:
+        at, cost = self._at, self.stopwatch.lap("evaluation")
+        if not self.is_spent():  # a quick last evaluation must not reopen the budget
+            self._evaluation_cost = cost
+        at.seconds += cost
+        at.evaluation_seconds += cost
+        at.evaluated_tokens = at.tokens
+
+    def evaluation_due(self, dev_tokens: int, repeatable_device: bool) -> bool:
+        at, when = self._at, self._config.evaluate
+        if self.is_spent():
+            return True
+        if when != "often":
+            return when == "epoch" and at.step % self.schedule.steps_per_epoch == 0
+        # Scoring a token costs about as much as training on it, so counting tokens keeps to the
+        # share, and repeats exactly. Where a run cannot repeat anyway, the clock has a say too.
+        gap = max(dev_tokens / _EVALUATION_SHARE, at.tokens * _LONGEST_GAP, _SHORTEST_GAP)
+        exact = repeatable_device and self.schedule.steps is not None
+        in_time = at.evaluation_seconds + self._evaluation_cost <= at.seconds * _EVALUATION_SHARE
+        return at.tokens - at.evaluated_tokens >= gap and (exact or in_time)
+
+    def _share_spent(self) -> float:
+        """The last evaluation is part of a budget of minutes, so time is kept back for it."""
+        return self.schedule.spent(self._at.step, self._at.seconds + self._evaluation_cost)
