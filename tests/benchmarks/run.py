@@ -1,0 +1,49 @@
+"""Run benchmarks by name: python tests/benchmarks/run.py [NAME]...
+
+Each runs attentui and its peer in turn, on the same cores and data. Leave the machine idle.
+"""
+
+import argparse
+import math
+import platform
+import tempfile
+from pathlib import Path
+
+import torch
+from alignment import alignment
+from decoding_speed import decoding
+from harness import Bench
+from training_speed import quality, race, throughput, untuned
+
+from engine.hardware import best_precision
+from engine.machine import usable_cores
+
+ROOT = Path(__file__).resolve().parents[2]
+BENCHMARKS = {f.__name__: f for f in (throughput, decoding, race, quality, untuned, alignment)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
+    parser.add_argument("--corpora", type=Path, default=ROOT.parent / "shared/corpora")
+    parser.add_argument("--peers", type=Path, default=ROOT / ".peers", help="their environments")
+    parser.add_argument(
+        "--patience", type=float, default=math.inf, help="stop a peer at this many times our time"
+    )
+    asked = parser.parse_args()
+    if unknown := set(asked.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark is named {unknown.pop()}")
+    if not (asked.corpora / "tatoeba-split").is_dir():
+        parser.error(f"{asked.corpora} has no tatoeba-split folder; see docs/performance.md")
+    precision = best_precision(torch.device("cpu"))
+    print(f"{platform.machine()}, {usable_cores()} cores, {precision}, torch {torch.__version__}")
+    factor = 1 if precision == "bf16" else 3
+    with tempfile.TemporaryDirectory() as scratch:
+        folders = asked.corpora.resolve(), Path(scratch), asked.peers.resolve()
+        for name in asked.names or BENCHMARKS:
+            print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
+            BENCHMARKS[name](Bench(*folders, asked.patience, factor))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Training: against Eole, and the quality reached in a given time."""
+
+from contextlib import closing
+
+from eole_peer import Eole
+from harness import lines, report
+
+from engine.presets import with_preset
+
+GOAL = 30  # BLEU
+LADDER = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1, 1.5, 2, 3)  # minutes
+
+
+def race(bench):
+    """Raw files to greedy test BLEU 30: whole processes, with nothing cached."""
+    for minutes in LADDER:
+        name = f"race-{minutes}"
+        ours = bench.train(name, "--minutes", minutes, cache=f"cache-{name}").seconds
+        bleu = bench.bleu(name, "--beam", 1)
+        report(f"attentui --minutes {minutes}", f"{ours:.1f} s, BLEU {bleu:.1f}")
+        if bleu >= GOAL:
+            break
+    else:
+        return
+    peer = Eole(bench, "eole-race", with_preset({"preset": "quick"}))
+    with closing(peer.scores_over_time()) as scores:
+        for theirs, bleu in scores:
+            report("Eole", f"{theirs:.0f} s, BLEU {bleu:.1f}")
+            if bleu >= GOAL or theirs > ours * bench.patience:
+                break
+    bound = "" if bleu >= GOAL else "over "
+    report(f"Eole's time to BLEU {GOAL} over ours", f"{bound}{theirs / ours:.1f}x", "12x")
+
+
+def throughput(bench):
+    """Target tokens a second at the same shape and batch size, and our peak memory."""
+    for preset, steps, target in (("quick", 60, "2.5x"), ("small", 30, "2x")):
+        name = f"speed-{preset}"
+        options = "--preset", preset, "--steps", steps, "--set", "batch_tokens=2048"
+        finished = bench.train(name, *options)
+        first, *rest = bench.metrics(name)[steps // 3 :]
+        ours = sum(step["tokens"] for step in rest) / (rest[-1]["seconds"] - first["seconds"])
+        peer = Eole(bench, f"eole-{preset}", with_preset({"preset": preset}))
+        theirs = peer.tokens_per_second(steps)
+        figure = f"{ours:,.0f} against {theirs:,.0f}: {ours / theirs:.2f}x"
+        report(f"Target tokens/s, {preset}, ours against Eole's", figure, target)
+        report(f"Peak memory, {preset}", f"{finished.peak_megabytes:.0f} MB")
+
+
+def quality(bench):
+    """Test BLEU at the default beam after a budget of minutes, with default settings."""
+    for minutes, target in ((1, 36), (5, 44)):
+        for arch in ("fg", "preln"):
+            _trained_for(bench, f"{arch}-{minutes}", minutes, target, "--arch", arch)
+    _trained_for(bench, "multi30k", 10, 41, data=bench.corpora / "multi30k", langs="de-en")
+
+
+def untuned(bench):
+    """The automatic choices against the `quick` shape, on tasks that they were not tuned on."""
+    train = [lines(bench.tatoeba / f"train.{language}") for language in ("en", "es")]
+    few = _corpus(bench, "few", train, lambda side: side[:: len(side) // 5000][:5000])
+    long = _corpus(
+        bench, "long", train, lambda side: [" ".join(side[i::9000]) for i in range(9000)]
+    )
+    tasks = {
+        "Spanish to English": {"langs": "es-en"},
+        "English to German": {"data": bench.corpora / "multi30k", "langs": "en-de"},
+        "5,000 pairs": {"data": few},
+        "lines of 100 tokens and more": {"data": long},
+    }
+    minutes = bench.minutes_factor / 3
+    for number, (task, where) in enumerate(tasks.items()):
+        scores = []
+        for preset in ("auto", "quick"):
+            name = f"untuned-{number}-{preset}"
+            bench.train(name, "--preset", preset, "--minutes", minutes, **where)
+            scores.append(f"{preset} {bench.bleu(name, '--beam', 1):.1f}")
+        report(f"Greedy test BLEU, {task}, {minutes:.2g} min", ", ".join(scores))
+
+
+def _trained_for(bench, name, minutes, target, *options, **where):
+    minutes *= bench.minutes_factor
+    bench.train(name, "--minutes", minutes, *options, **where)
+    report(f"Test BLEU, {name}, --minutes {minutes:g}", f"{bench.bleu(name):.1f}", str(target))
+
+
+def _corpus(bench, name, sides, change):
+    folder = bench.scratch / name
+    folder.mkdir()
+    for language, side in zip(("en", "es"), sides, strict=True):
+        (folder / f"train.{language}").write_text("\n".join(change(side)) + "\n", encoding="utf-8")
+    return folder
