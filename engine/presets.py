@@ -1,28 +1,20 @@
 """Named models and recipes, and the choices made for whatever the user leaves open."""
 
-from typing import TYPE_CHECKING
-
 from engine.config import BUDGETS, HardwareConfig, Settings
-
-if TYPE_CHECKING:
-    from engine.runs.records import CorpusFacts
+from engine.fitting import CorpusSize, Shape, fit
 
 DEFAULT_MINUTES = 5.0
 
 
-def _shape(d_model: int, d_ff: int, heads: int, encoder: int, decoder: int) -> Settings:
-    return {
-        "d_model": d_model,
-        "d_ff": d_ff,
-        "heads": heads,
-        "encoder_layers": encoder,
-        "decoder_layers": decoder,
-    }
+def _shape(*sizes: int) -> Settings:
+    """Width, feed-forward width, heads, encoder layers, decoder layers."""
+    return Shape(*sizes)._asdict()
 
 
 # Presets that fix a shape. Their recipe is fitted to the run, as "auto"'s is.
 _SHAPES: dict[str, Settings] = {
-    "tiny": _shape(32, 64, 2, 2, 2) | {"vocab_size": 1000, "batch_tokens": 256, "dev_pairs": 20},
+    "tiny": _shape(32, 64, 2, 2, 2)
+    | {"vocab_size": 1000, "batch_tokens": 256, "dev_pairs": 20, "sampled_negatives": 0},
     "quick": _shape(128, 384, 2, 3, 2) | {"vocab_size": 4000},
     "small": _shape(256, 512, 4, 3, 3) | {"vocab_size": 4000},
     "base": _shape(512, 2048, 8, 6, 6) | {"vocab_size": 32_000, "dropout": 0.1},
@@ -102,11 +94,9 @@ def with_preset(settings: Settings) -> Settings:
 
 
 def fitted(
-    settings: Settings, corpus: "CorpusFacts", hardware: HardwareConfig, ranks: int = 1
+    settings: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: int
 ) -> Settings:
     """The same, with everything still open chosen to suit the budget, corpus and machine."""
-    from engine.fitting import fit
-
     chosen = with_preset(settings)
     if chosen["preset"] in _REFERENCES:
         return chosen

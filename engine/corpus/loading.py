@@ -2,6 +2,7 @@
 
 import difflib
 import hashlib
+from contextlib import suppress
 from dataclasses import astuple, replace
 from itertools import chain
 from pathlib import Path
@@ -85,6 +86,7 @@ def load_corpus(
         readings[split] = part.name, reading
         if reading.languages != UNKNOWN:  # The first file settles the direction for the rest.
             options = replace(options, languages=reading.languages)
+    _refuse_unclear_direction(layout, options)
     corpus = _assemble(Path(locate(data)).name, readings, progress, False)
     files = [file for part in layout.parts.values() for file in part.files]
     unused = [f"Not read: {'; '.join(part.name for part in layout.unused[:5])}"]
@@ -95,6 +97,23 @@ def load_corpus(
         notes=(*corpus.report.notes, *(unused if layout.unused else [])),
     )
     return replace(corpus, report=report)
+
+
+def _refuse_unclear_direction(layout: Layout, options: Options) -> None:
+    """If one file's header turns it around, a file without a header may need turning too."""
+    if len(layout.parts) == 1 or options.columns:
+        return
+    as_written = {}
+    for part in layout.parts.values():
+        with suppress(UserError):  # Over two languages: they are named, and chosen by name.
+            if len(part.files) == 1:
+                reading = read_part(part, replace(options, languages=None), silent)
+                as_written[reading.languages] = part.name
+    if UNKNOWN in as_written and (turned := as_written.keys() - {UNKNOWN, options.languages}):
+        raise UserError(
+            f"{as_written[turned.pop()]} names its languages, but {as_written[UNKNOWN]} does not, "
+            "so its direction is unclear. Give every file a header."
+        )
 
 
 def _options(data: str, langs: str | None, encoding: str | None, columns: str | None) -> Options:

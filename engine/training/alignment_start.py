@@ -24,7 +24,8 @@ def start_aligned(model: Transformer, dataset: Dataset) -> None:
         return
     table = model.source_embedding.table.weight
     affinity = _affinity(dataset, len(table))
-    # Subspace iteration: tokens with the same partners end up with the same vector.
+    # Subspace iteration. Once through the matrix draws a token to its partners; twice, to the
+    # tokens that share them.
     vectors = torch.randn_like(table)
     for _ in range(4):
         once = affinity(vectors)

@@ -88,12 +88,14 @@ def test_half_precision_follows_fp32_and_keeps_fp32_masters(precision):
     assert half.weights.master.dtype == torch.float32 != next(half.model.parameters()).dtype
 
 
-def test_the_aligned_start_puts_a_word_nearest_its_translation():
+def test_the_aligned_start_puts_words_near_their_translations():
     learner, plan = new_learner(word_alignment_start=True, d_model=64, vocab_size=2000)
     table, pieces = learner.model.source_embedding.table.weight, plan.tokenizer.source.pieces
-    for english, spanish in [("▁dog", "▁perro"), ("▁book", "▁libro"), ("▁water", "▁agua")]:
-        nearest = (table @ table[pieces.index(english)]).topk(8).indices
-        assert spanish in [pieces[index] for index in nearest]
+    english, spanish = (
+        table[[pieces.index(f"▁{word}") for word in words.split()]]
+        for words in ("dog book water house today never", "perro libro agua casa hoy nunca")
+    )
+    assert (english @ spanish.T).argmax(dim=1).tolist() == list(range(6))
 
 
 def test_pooled_dropout_drops_its_share_afresh_and_keeps_the_mean():

@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
-from engine.config import Config
+from engine.config import Config, HardwareConfig
 from engine.errors import UserError
-from engine.presets import PRESET_NAMES, with_preset
+from engine.presets import PRESET_NAMES, fitted, with_preset
 from engine.settings import checked, from_assignments, from_toml, merged
 
 
@@ -51,3 +53,27 @@ def test_a_later_budget_replaces_an_earlier_one_of_any_kind():
 def test_every_preset_survives_being_written_out_and_read_back(preset):
     config = Config.of(with_preset({"preset": preset}))
     assert Config.of(checked(config.flat())) == config
+
+
+def chosen(pairs=115_000, hardware=HardwareConfig(device="cpu", threads=2), **settings):  # noqa: B008
+    corpus = SimpleNamespace(train_pairs=pairs, target_bytes=pairs * 35)
+    return Config.of(checked(fitted(settings, corpus, hardware, ranks=1)))
+
+
+def test_more_time_or_a_faster_machine_buys_a_larger_model():
+    assert chosen(minutes=0.3).model.d_model < chosen(minutes=3).model.d_model
+    assert chosen(minutes=3).model.d_model < chosen(minutes=60).model.d_model
+    card = chosen(minutes=3, hardware=HardwareConfig(device="cuda:0"))
+    assert card.model.d_model > chosen(minutes=3).model.d_model
+
+
+def test_a_small_corpus_gets_a_smaller_model_and_more_dropout():
+    small, large = chosen(pairs=5000, minutes=3), chosen(minutes=3)
+    assert small.model.d_model < large.model.d_model
+    assert small.model.dropout > large.model.dropout
+    assert chosen(pairs=3, steps=1).training.batch_tokens > 0
+
+
+def test_what_the_user_sets_is_never_chosen_for_them():
+    config = chosen(minutes=60, heads=8, dropout=0.0, lr=1e-3)
+    assert (config.model.heads, config.model.dropout, config.training.lr) == (8, 0.0, 1e-3)
