@@ -1,10 +1,12 @@
 """The app's one thread for torch, so that neither loading it nor using it holds up a key."""
 
 import asyncio
+import gc
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from functools import lru_cache
+from functools import cache, lru_cache
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MODELS_KEPT = 4
+_FRESH_SECONDS = 1.5  # weights looked for this recently are used as they are
 
 
 class ModelService:
@@ -22,7 +25,7 @@ class ModelService:
     def __init__(self) -> None:
         self.busy = False
         self._jobs: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
-        self._follower = lru_cache(_MODELS_KEPT)(_follow)
+        self._follower = lru_cache(_MODELS_KEPT)(_Follower)
         # A daemon, unlike an executor's thread, is not waited for at exit.
         self._thread = threading.Thread(target=self._serve, name="models", daemon=True)
 
@@ -32,14 +35,22 @@ class ModelService:
         Raises what `fn` raises, and UserError if there are no weights yet. A call that is
         cancelled before its turn costs nothing.
         """
-        future: Future[T] = Future()
-        self._jobs.put((future, lambda: fn(self._follower(model).current())))
-        if self._thread.ident is None:
-            self._thread.start()
-        return await asyncio.wrap_future(future)
+        return await self._submit(lambda: fn(self._follower(model).translator(_FRESH_SECONDS)))
+
+    async def preload(self, model: str) -> tuple[str, str]:
+        """Load any newer weights now, so that a `call` need not. Gives the model's languages."""
+        corpus = (await self._submit(lambda: self._follower(model).translator(0))).corpus
+        return corpus.source_language, corpus.target_language
 
     def close(self) -> None:
         self._jobs.put(None)
+
+    async def _submit(self, work: Callable[[], T]) -> T:
+        future: Future[T] = Future()
+        self._jobs.put((future, work))
+        if self._thread.ident is None:
+            self._thread.start()
+        return await asyncio.wrap_future(future)
 
     def _serve(self) -> None:
         while job := self._jobs.get():
@@ -53,10 +64,24 @@ class ModelService:
                 self.busy = False
 
 
-def _follow(model: str) -> "NewestTranslator":
+class _Follower:
+    def __init__(self, model: str) -> None:
+        self._newest = _load_torch()(model)
+        self._translator: Translator | None = None
+        self._looked = 0.0
+
+    def translator(self, tolerance: float) -> "Translator":
+        if self._translator is None or time.monotonic() - self._looked >= tolerance:
+            self._translator, self._looked = self._newest.current(), time.monotonic()
+        return self._translator
+
+
+@cache
+def _load_torch() -> "type[NewestTranslator]":
     import torch
 
     from engine.decoding.translator import NewestTranslator
 
     torch.set_num_threads(1)
-    return NewestTranslator(model)
+    gc.freeze()  # else every full collection walks torch's objects, and a key waits for it
+    return NewestTranslator

@@ -14,6 +14,7 @@ from rich.text import Text
 from engine.errors import UserError
 
 Kind = Literal["txt", "svg"]
+KINDS: tuple[Kind, ...] = ("txt", "svg")
 
 
 def exported(text: Text, kind: Kind, title: str, theme: TerminalTheme) -> str:

@@ -10,13 +10,14 @@ from rich.color import Color
 from rich.text import Text
 
 from tui.drawing.colours import series_colour
+from tui.drawing.numbers import short_number
 
 Column = NDArray[np.float64]
 
 NOT_FINITE = "!"
 _ASCII_MARKS = "*+x#%="  # so that curves differ without colour too
-_SMOOTHING = 0.02  # each side of the averaging window, as a share of the curve
-_SPIKE = 6  # times the curve's usual distance from its average
+_SMOOTHING = 0.02  # each side of the averaging window, as a share of the plot's points
+_SPIKE = 8  # median deviations beyond the curve's usual height over its average
 
 
 @dataclass(frozen=True)
@@ -31,18 +32,6 @@ class Curve:
 def line_mark(index: int, ascii_only: bool) -> str:
     """How the index-th line of a plot looks, for a legend."""
     return _ASCII_MARKS[index % len(_ASCII_MARKS)] if ascii_only else "━"
-
-
-def short_number(value: float) -> str:
-    """Three figures at most: 0.5, 12.3, 1.2k, 3M, 5e-4."""
-    size = abs(value)
-    if 0 < size < 0.01 or size >= 1e9:
-        mantissa, exponent = f"{value:.1e}".split("e")
-        return f"{mantissa.removesuffix('.0')}e{int(exponent)}"
-    for unit, suffix in ((1e6, "M"), (1e3, "k")):
-        if size >= unit * 0.9995:
-            return f"{value / unit:.3g}{suffix}"
-    return f"{value:.3g}" if size >= 1 else f"{value:.2g}"
 
 
 def plot(
@@ -64,14 +53,12 @@ def plot(
     if height < 2 or width < 12 or not (len(heights) or any(len(bad) for *_, bad in traces)):
         return Text("\n" * ((height - 1) // 2) + empty.center(width).rstrip(), "dim", no_wrap=True)
     low, high = (float(heights.min()), float(heights.max())) if len(heights) else (0.0, 1.0)
-    if high - low < 1e-9 * abs(high) or high == low:
-        low, high = (low - 0.5, high + 0.5) if log else (min(low, 0.0), max(2 * high, 0.0) or 1.0)
-
-    rows = height - 1
+    rows = height - 1 if height > 3 else height  # the x axis is the first thing to go
+    low, high = _limits(low, high, rows, log)
     labels = _y_labels(low, high, rows, log)
     margin = max(4, *map(len, labels))
     columns = width - margin - 1
-    scaled = [(x, (y - low) / (high - low), bad) for x, y, bad in traces]
+    scaled = [(x, np.clip((y - low) / (high - low), 0, 1), bad) for x, y, bad in traces]
     canvas = _canvas(curves, scaled, columns, rows, ascii_only)
     axis, tick = "||" if ascii_only else "│┤"
     lines = [
@@ -79,7 +66,7 @@ def plot(
         for label, line in zip(labels, canvas, strict=False)
     ]
     lines.append(Text(" " * (margin + 1) + _x_labels(x_end, columns, x_label), "dim"))
-    return Text("\n", no_wrap=True, overflow="crop").join(lines)
+    return Text("\n", no_wrap=True, overflow="crop").join(lines[:height])
 
 
 def _trace(
@@ -94,21 +81,24 @@ def _trace(
         x, y = x[kept], y[kept]
     if not len(x):
         return x, y, bad
-    starts = np.unique(np.searchsorted(x, np.linspace(x[0], x[-1], buckets)))
+    edges = np.linspace(0, x_end, buckets)
+    starts = np.unique(np.searchsorted(x, edges[edges <= x[-1]]))
     x, lows, highs = x[starts], np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)
     if smooth and curve.noisy:
-        average = _moving_average(np.add.reduceat(y, starts) / np.diff(starts, append=len(y)))
-        usual = max(float(np.median(highs - lows + abs(highs - average))), np.ptp(average) / 100)
-        y = np.where(highs - average > _SPIKE * usual, highs, average)
+        means = np.add.reduceat(y, starts) / np.diff(starts, append=len(y))
+        average = _moving_average(means, math.ceil(buckets * _SMOOTHING))
+        excess = highs - average - np.median(highs - average)
+        spike = excess > max(_SPIKE * float(np.median(abs(excess))), float(np.ptp(average)) / 12)
+        y = np.where(spike, highs, average)
     elif len(starts) < len(y):
         x, y = np.repeat(x, 2), np.column_stack([highs, lows]).ravel()
     return x / x_end, np.log10(y) if log else y, bad
 
 
-def _moving_average(values: Column) -> Column:
+def _moving_average(values: Column, widest: int) -> Column:
     """Centred, and narrower towards the start, where the curve is steep."""
     index = np.arange(len(values))
-    reach = np.minimum(index // 3, math.ceil(len(values) * _SMOOTHING))
+    reach = np.minimum(index // 3, widest)
     windows = zip(index - reach, index + reach + 1, strict=True)
     return np.array([values[start:stop].mean() for start, stop in windows])
 
@@ -145,21 +135,34 @@ def _canvas(
     return list(Text.from_ansi(figure.build().string()).split("\n", allow_blank=True))
 
 
+def _limits(low: float, high: float, rows: int, log: bool) -> tuple[float, float]:
+    """Round limits, which hold still as a curve grows, so that little needs redrawing."""
+    if math.isclose(low, high):
+        low, high = (low - 0.5, high + 0.5) if log else (min(low, 0.0), max(2 * high, 0.0) or 1.0)
+    gap = _round_gap((high - low) / (2 * rows + 4))
+    return math.floor(low / gap + 1e-9) * gap, math.ceil(high / gap - 1e-9) * gap
+
+
+def _round_gap(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+
+
 def _y_labels(low: float, high: float, rows: int, log: bool) -> list[str]:
     """A label or a blank for each row, from the top."""
-    labelled = set(np.linspace(0, rows - 1, max(2, (rows + 2) // 3)).round().tolist())
-    values = np.linspace(high, low, rows).tolist()
-    return [
-        short_number(10**value if log else value) if row in labelled else ""
-        for row, value in enumerate(values)
-    ]
+    gap = _round_gap((high - low) / max(1, rows // 2))
+    inner = np.arange(math.ceil(low / gap), high / gap) * gap
+    labels = [""] * rows
+    for value in (low, high, *inner.tolist()):
+        row = round((high - value) / (high - low) * (rows - 1))
+        if not any(labels[max(0, row - 1) : row + 2]) or value == high:
+            labels[row] = short_number(10**value if log else value)
+    return labels
 
 
 def _x_labels(end: float, columns: int, label: Callable[[float], str]) -> str:
     """Round values, as many as have room, and the last."""
-    rough = end / max(1, columns // 12)
-    power = 10 ** math.floor(math.log10(rough))
-    gap = max(1, next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough))
+    gap = max(1, _round_gap(end / max(1, columns // 10)))
     line, last = "", label(end)
     for value in np.arange(0, end, gap).tolist():
         text = label(value)

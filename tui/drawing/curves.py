@@ -1,0 +1,74 @@
+"""Runs' losses, scores and learning rates, overlaid."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from rich.text import Text
+
+from tui.drawing.canvas import Canvas
+from tui.drawing.numbers import clock, short_number
+from tui.drawing.plot import Curve, plot
+from tui.watching import RunView
+
+Metric = Literal["loss", "bleu", "rate"]
+
+DEV_MARK = "o"
+
+
+class PlotOptions(NamedTuple):
+    log: bool = False
+    smooth: bool = True
+    by_time: bool = False
+
+
+def metric_plot(
+    metric: Metric, views: Sequence[RunView], options: PlotOptions, canvas: Canvas
+) -> Text:
+    curves = []
+    for index, view in enumerate(views):
+        history, colour = view.history, canvas.series(index)
+        x = history.seconds if options.by_time else history.step
+        marks = [
+            (record.seconds if options.by_time else record.step, record.dev_loss, record.dev_bleu)
+            for record in history.evaluations
+        ]
+        dev_x, dev_loss, dev_bleu = np.array(marks, np.float64).reshape(-1, 3).T
+        if metric == "loss":
+            few = slice(None, None, -(1 + len(dev_x) * 5 // canvas.width))  # or they hide the line
+            curves.append(Curve(x, history.loss, colour, noisy=True))
+            curves.append(Curve(dev_x[few][::-1], dev_loss[few][::-1], colour, DEV_MARK))
+        elif metric == "bleu":
+            curves.append(Curve(dev_x, dev_bleu, colour))
+            curves.append(Curve(dev_x[-1:], dev_bleu[-1:], colour, DEV_MARK))
+        else:
+            curves.append(Curve(x, history.lr, colour))
+    return plot(
+        curves,
+        canvas.width,
+        canvas.height,
+        ascii_only=canvas.ascii_only or (canvas.colourless and len(views) > 1),
+        log=options.log and metric == "loss",
+        smooth=options.smooth,
+        x_end=max((_end(view, options.by_time) for view in views), default=0),
+        x_label=clock if options.by_time else short_number,
+        empty="Not scored yet" if metric == "bleu" else "No steps yet",
+    )
+
+
+def _end(view: RunView, by_time: bool) -> float:
+    """Where the axis ends: ahead of a live run, and in few jumps, so that the plot holds still."""
+    status = view.status
+    now = status.seconds if by_time else status.step
+    end = now + (status.seconds_left or 0) if by_time else status.total_steps or 0
+    if not status.live or end <= 0:
+        return now
+    if by_time == bool(view.settings.get("minutes")):  # the budget itself, and no estimate
+        end = round(end)
+    else:
+        unit = 10 ** math.floor(math.log10(end)) / 2
+        end = math.ceil(end / unit) * unit
+    while end > 8 * now + 100:  # the start of a long run deserves more than a corner
+        end /= 4
+    return end

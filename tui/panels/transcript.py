@@ -1,0 +1,93 @@
+"""The scrolling record of what was typed and what came back."""
+
+from dataclasses import dataclass
+
+from rich.text import Text
+from textual.containers import VerticalScroll
+from textual.message import Message
+
+from tui.commands import COMMANDS
+from tui.drawing.attention_map import legend
+from tui.drawing.canvas import Canvas, stacked
+from tui.panels.figure import Draw, Figure
+
+_MOST_ENTRIES = 60
+_INVITATION = (
+    "Type a sentence and press Enter. Under its translation, a map shows how much the model "
+    "looked at each of your words as it wrote each of its own:"
+)
+_FIRST_STEPS = {
+    "demo": "watch two Transformers learn the synthetic demo corpus",
+    "new": "train on Tatoeba, or on your own sentence pairs",
+    "attention": "look inside every layer and head",
+    "lessons": "eight short lessons, on a sentence of yours",
+}
+
+
+class Transcript(VerticalScroll, can_focus=False):
+    @dataclass
+    class Grew(Message):
+        """The newest entry needs this many rows."""
+
+        rows: int
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._entries: list[Figure] = []
+        self._greeting: Figure | None = None
+
+    def greet(self) -> None:
+        self._greeting = self.add(_welcome)
+
+    def dismiss_greeting(self) -> None:
+        if self._entries == [self._greeting]:
+            self.clear()
+
+    def add(self, draw: Draw) -> Figure:
+        self._entries.append(figure := Figure(draw))
+        self.mount(figure)
+        if len(self._entries) > _MOST_ENTRIES:
+            self._entries.pop(0).remove()
+        self.reveal()
+        return figure
+
+    def redraw(self, figure: Figure, draw: Draw) -> None:
+        figure.show(draw)
+        self.reveal()
+
+    def clear(self) -> None:
+        self._entries = []
+        self.remove_children()
+        self.reveal()
+
+    def reveal(self) -> None:
+        """Ask for room for the newest entry, and show as much of it as fits, from its top."""
+        width = self.scrollable_content_region.width
+        self.post_message(
+            self.Grew(self._entries[-1].rows(width) if self._entries and width else 0)
+        )
+        self.anchor()
+        self.call_after_refresh(self._show_top_of_newest)
+
+    def _show_top_of_newest(self) -> None:
+        if self._entries and self._entries[-1].size.height > self.size.height:
+            self.scroll_to(y=self._entries[-1].virtual_region.y, animate=False)
+
+
+def _welcome(canvas: Canvas) -> Text:
+    key_style = f"bold {canvas.tone('primary')}"
+    lines = [
+        canvas.wrapped(
+            Text.assemble(
+                ("attentui", key_style), "  Train a Transformer, talk to it, see into it."
+            )
+        ),
+        Text(),
+        canvas.wrapped(Text(_INVITATION)),
+        legend(ascii_only=canvas.ascii_only, light=canvas.light),
+        Text(),
+    ]
+    for name, purpose in _FIRST_STEPS.items():
+        lead = Text.assemble((f"{COMMANDS[name].key_name:8}", key_style), (f"/{name:11}", "dim"))
+        lines.append(canvas.wrapped(Text(purpose), lead))
+    return stacked(lines)

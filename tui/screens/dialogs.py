@@ -1,0 +1,85 @@
+"""The help, and a question before anything is lost."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Button, Static
+
+from tui.commands import COMMANDS, GROUPS
+from tui.drawing.attention_map import legend
+from tui.drawing.canvas import Canvas, stacked
+from tui.drawing.curves import DEV_MARK
+from tui.drawing.plot import NOT_FINITE
+from tui.panels.charts import ScrollingPane
+from tui.panels.figure import set_titles
+from tui.safe_text import printable
+
+_AT_THE_PROMPT = (
+    ("Enter", "a sentence", "Translate it and map its attention"),
+    ("Enter", "source => target", "Score your own translation, word by word"),
+    ("Up, Down", "", "Earlier lines; PgUp and PgDn scroll"),
+    ("Tab", "", "Complete a command, or go to the next pane"),
+    ("Ctrl+P", "", "Search the commands"),
+)
+
+
+class HelpScreen(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "dismiss", "Close")]
+
+    def compose(self) -> ComposeResult:
+        pane = ScrollingPane("Help", "help")
+        set_titles(pane, "Help", "↑↓ scroll · Esc close")
+        pane.add_class("dialog").show(_help)
+        yield pane
+
+
+class ConfirmScreen(ModalScreen[bool]):
+    AUTO_FOCUS = "#no"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)", "Yes"),
+        Binding("escape,n", "dismiss(False)", "No"),
+        Binding("left,right", "app.focus_next", "Other button"),
+    ]
+
+    def __init__(self, question: str, verb: str) -> None:
+        super().__init__()
+        self._question, self._verb = question, verb
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="confirm", classes="pane dialog"):
+            yield Static(printable(self._question), markup=False)
+            with Horizontal(classes="buttons"):
+                yield Button(f"{self._verb} (y)", "error", id="yes", compact=True)
+                yield Button("Keep (n)", id="no", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.id == "yes")
+
+
+def _help(canvas: Canvas) -> Text:
+    margin = max(len(command.usage) for command in COMMANDS.values()) + 2
+    groups = {"At the prompt": _AT_THE_PROMPT} | {
+        title: tuple((command.key_name, command.usage, command.help) for command in commands)
+        for title, commands in GROUPS.items()
+    }
+    lines = []
+    for title, rows in groups.items():
+        lines.append(Text(title, "bold"))
+        for key, usage, purpose in rows:
+            lead = Text.assemble((f"{key:10}", canvas.tone("primary")), usage.ljust(margin))
+            if canvas.width >= 60:
+                lines.append(canvas.wrapped(Text(purpose, "dim"), lead))
+            else:
+                lines += [lead, canvas.wrapped(Text(purpose, "dim"), "  ")]
+        lines.append(Text())
+    reading = (
+        f"In a plot, {DEV_MARK} is a score on the dev pairs and {NOT_FINITE} is a loss that was "
+        "not finite. In a map, each row is a word written, shaded by how much the model looked "
+        "at each source word:"
+    )
+    lines += [Text("Reading the screen", "bold"), canvas.wrapped(Text(reading))]
+    return stacked([*lines, legend(ascii_only=canvas.ascii_only, light=canvas.light)])

@@ -1,0 +1,91 @@
+"""The warm-up experiment, live: three runs overlaid, their first gradients, and how they end."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Footer
+
+from engine.experiments import Outcome, warmup_outcomes
+from tui.controls import control
+from tui.drawing.canvas import Canvas, stacked
+from tui.drawing.entries import note
+from tui.drawing.experiment import closing_table, gradient_chart
+from tui.drawing.plot import line_mark
+from tui.drawing.status import state_label
+from tui.panels.charts import Chart, ScrollingPane
+from tui.panels.figure import Figure, set_titles, workbench
+from tui.safe_text import printable
+from tui.screens.live import LiveScreen
+from tui.watching import RunView
+
+
+class ExperimentScreen(LiveScreen):
+    """`runs` are the three arms, in order."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss", "Back"),
+        Binding("n", "again", "Run again"),
+        Binding("s", "stop", "Stop"),
+        Binding("l", "app.perform('log')", "Log scale"),
+        Binding("f", "app.perform('zoom')", "Fill screen"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        self._heading, self._loss = Figure(id="status"), Chart("loss")
+        self._gradients = ScrollingPane("Gradient norm at step 1", "gradients")
+        self._table = ScrollingPane("So far", "outcome")
+        yield self._heading
+        yield Horizontal(self._loss, self._gradients, id="desk")
+        yield self._table
+        yield Footer(show_command_palette=False)
+
+    def show(self) -> None:
+        views = list(self.views.values())
+        if len(views) < len(self.runs):
+            self._heading.show(partial(note, "A run of this experiment has been deleted.", "error"))
+            return
+        outcomes = warmup_outcomes([view.history for view in views])
+        self._heading.show(partial(_heading, views[0]))
+        self._loss.follow(views)
+        self._gradients.show(
+            lambda canvas: gradient_chart(
+                outcomes, canvas.width, ascii_only=canvas.ascii_only, light=canvas.light
+            )
+        )
+        finished = all(view.status.state == "finished" for view in views)
+        set_titles(self._table, "Result" if finished else "So far")
+        self._table.show(partial(_table, views, outcomes))
+
+    def action_again(self) -> None:
+        if any(view.status.live for view in self.views.values()):
+            self.notify("The experiment is still running. Stop it first, with s.")
+        else:
+            workbench(self).action_experiment(again=True)
+
+    def action_stop(self) -> None:
+        for run, view in self.views.items():
+            if view.status.live:
+                workbench(self).attempt(partial(control, self.app, "stop", run))
+
+
+def _heading(view: RunView, canvas: Canvas) -> Text:
+    terms = f"same seed and peak rate, {view.corpus_name} corpus"
+    return canvas.wrapped(
+        Text.assemble(("Does it need warm-up?  ", "bold"), (printable(terms), "dim"))
+    )
+
+
+def _table(views: Sequence[RunView], outcomes: Sequence[Outcome], canvas: Canvas) -> Text:
+    heading, *rows = closing_table(outcomes, light=canvas.light).split("\n")
+    lines = [Text.assemble("  ", heading)]
+    for index, (view, row) in enumerate(zip(views, rows, strict=True)):
+        mark = line_mark(index, canvas.ascii_only or canvas.colourless), canvas.series(index)
+        state = "" if view.status.state == "finished" else state_label(view.status, canvas)
+        lines.append(Text.assemble(mark, " ", row, "  ", state))
+    causes = [view.status.message for view in views if view.status.state in ("failed", "dead")]
+    return stacked([*lines, *(note(cause, "error", canvas) for cause in dict.fromkeys(causes))])

@@ -1,0 +1,211 @@
+"""The form that starts a run, beside a report on the corpus that it names."""
+
+import asyncio
+import glob
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.suggester import Suggester
+from textual.timer import Timer
+from textual.widget import Widget
+from textual.widgets import Button, Input, Label, Select, Static
+from textual.worker import get_current_worker
+
+from engine.config import Settings
+from engine.corpus import Corpus, load_corpus
+from engine.corpus.downloads import DOWNLOADS
+from engine.corpus.loading import BUILT_IN
+from engine.errors import UserError
+from engine.machine import usable_cores
+from engine.presets import PRESET_NAMES
+from engine.runs import Run, create_run, delete, launch
+from engine.settings import from_assignments, merged
+from tui.corpus_report import corpus_report
+from tui.panels.figure import set_titles, workbench
+from tui.safe_text import printable, printable_lines
+
+_ARCHITECTURES = (("PreLN", "preln"), ("FG (post-norm)", "fg"), ("Both, side by side", "fg preln"))
+_TYPING_PAUSE = 0.5  # seconds before a half-typed name is looked for
+
+
+class _Abandoned(Exception):
+    """Nobody is waiting for this corpus any more."""
+
+
+class _CorpusSuggester(Suggester):
+    async def get_suggestion(self, value: str) -> str | None:
+        pattern = glob.escape(typed := os.path.expanduser(value)) + "*"  # noqa: PTH111
+        paths = [value + path[len(typed) :] for path in sorted(glob.glob(pattern))]  # noqa: PTH207
+        return next((name for name in (*BUILT_IN, *paths) if name.startswith(value)), None)
+
+
+class NewRunScreen(ModalScreen[list[Run]]):
+    AUTO_FOCUS = "#data"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss", "Cancel"),
+        Binding("down", "app.focus_next", "Next field"),
+        Binding("up", "app.focus_previous", "Previous field"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._report, self._error = Static(), Static(id="error", markup=False)
+        self._reported: tuple[str | None, ...] = ()  # what the report is, or soon will be, about
+        self._corpus: Corpus | None = None
+        self._pause: Timer | None = None
+        self._starting = False
+
+    def compose(self) -> ComposeResult:
+        data = _text("data", "demo, tatoeba, multi30k, or a path", "demo")
+        data.suggester = _CorpusSuggester(use_cache=False, case_sensitive=True)
+        units = [(unit, unit) for unit in ("minutes", "epochs", "steps")]
+        with Vertical(id="new-run", classes="pane dialog") as frame:
+            set_titles(frame, "New run", "Tab next field · Enter start · Esc cancel")
+            with VerticalScroll(id="form", can_focus=False):
+                yield _row("Corpus", data)
+                yield _row("Languages", _text("langs", "as found, or such as en-es"))
+                yield _row("Layers", _choice("arch", _ARCHITECTURES))
+                yield _row("Preset", _choice("preset", [(name, name) for name in PRESET_NAMES]))
+                yield _row("Budget", _text("budget", "default", "2"), _choice("unit", units))
+                yield _row("Name", _text("name", "the next free one"))
+                yield _row("Settings", _text("set", "such as seed=2 encoding=cp1252"))
+                yield self._error
+                with Horizontal(classes="buttons"):
+                    yield Button("Start", "primary", id="start", compact=True)
+                    yield Button("Cancel", id="cancel", compact=True)
+            yield VerticalScroll(self._report, id="report")
+
+    def on_input_changed(self) -> None:
+        if self._pause:
+            self._pause.stop()
+        self._pause = self.set_timer(_TYPING_PAUSE, partial(self._inspect, may_download=False))
+
+    def on_input_blurred(self) -> None:
+        self._inspect(may_download=True)
+
+    def on_input_submitted(self) -> None:
+        self._start()
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self._start() if event.button.id == "start" else self.dismiss()
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._show_corpus, self._corpus)
+
+    def _value(self, field: str) -> str:
+        widget = self.query_one(f"#{field}")
+        assert isinstance(widget, Input | Select)
+        return str(widget.value).strip()
+
+    def _settings(self) -> Settings:
+        form = {name: self._value(name) for name in ("data", "langs", "preset")}
+        form[self._value("unit")] = self._value("budget")
+        if not form["data"]:
+            raise UserError(f"Name a corpus: {', '.join(BUILT_IN)}, a file or a folder.")
+        given = {name: value for name, value in form.items() if value}
+        return merged(given, from_assignments(self._value("set").split()))
+
+    def _inspect(self, may_download: bool) -> None:
+        try:
+            settings = self._settings()
+        except UserError:
+            return  # still being typed; Start says what is wrong
+        asked = tuple(settings.get(name) for name in ("data", "langs", "encoding", "columns"))
+        if asked == self._reported or not self.is_current:
+            return
+        self._corpus = None
+        if settings["data"] in DOWNLOADS and not may_download:
+            self._reported = ()
+            self.workers.cancel_group(self, "report")
+            self._report.update(Text("Tab reads it, downloading it the first time.", "dim"))
+        else:
+            self._reported = asked
+            self._report.update(Text("Reading...", "dim"))
+            self._read(*asked)
+
+    @work(thread=True, exclusive=True, group="report")
+    def _read(
+        self, data: str, langs: str | None, encoding: str | None, columns: str | None
+    ) -> None:
+        worker, said = get_current_worker(), ""
+
+        def progress(task: str, done: int, total: int | None) -> None:
+            nonlocal said
+            if worker.is_cancelled:
+                raise _Abandoned
+            if said != (said := printable(task) + (f" {done / total:.0%}" if total else "")):
+                self.call_later(self._report.update, Text(said, "dim"))
+
+        try:
+            corpus = load_corpus(data, langs, encoding=encoding, columns=columns, progress=progress)
+            outcome = partial(self._show_corpus, corpus)
+        except _Abandoned:
+            return
+        except UserError as error:
+            outcome = partial(self._report.update, Text(printable_lines(str(error))))
+        if not worker.is_cancelled:
+            self.call_later(outcome)
+
+    def _show_corpus(self, corpus: Corpus | None) -> None:
+        if corpus:
+            self._corpus = corpus
+            width = self._report.size.width
+            self._report.update(corpus_report(corpus, workbench(self).ascii_only, width))
+
+    @work
+    async def _start(self) -> None:
+        if self._starting:
+            return
+        self._starting = True
+        try:
+            plans = _plans(self._settings(), self._value("arch").split(), self._value("name"))
+            runs = await asyncio.to_thread(_launch, plans, workbench(self).runs_dir)
+        except UserError as error:
+            self._error.update(printable_lines(str(error)))
+            self._error.scroll_visible(animate=False)
+            self._starting = False
+        else:
+            self.dismiss(runs)
+
+
+def _plans(settings: Settings, architectures: list[str], name: str) -> list[tuple[Settings, str]]:
+    if len(architectures) == 1:
+        return [({"arch": architectures[0]} | settings, name)]
+    shared = {"threads": max(1, usable_cores() // len(architectures))} | settings
+    return [(shared | {"arch": arch}, name and f"{name}-{arch}") for arch in architectures]
+
+
+def _launch(plans: list[tuple[Settings, str]], runs_dir: Path) -> list[Run]:
+    """All of the runs, or none."""
+    runs: list[Run] = []
+    try:
+        for settings, name in plans:
+            runs.append(create_run(settings, name or None, runs_dir))
+    except UserError:
+        for run in runs:
+            delete(run)
+        raise
+    for run in runs:
+        launch(run)
+    return runs
+
+
+def _row(label: str, *fields: Widget) -> Widget:
+    return Horizontal(Label(label), *fields, classes="field")
+
+
+def _text(field: str, placeholder: str, value: str = "") -> Input:
+    return Input(value, placeholder, id=field, compact=True)
+
+
+def _choice(field: str, options: Sequence[tuple[str, str]]) -> Select[str]:
+    return Select(options, allow_blank=False, id=field, compact=True)

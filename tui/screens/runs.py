@@ -1,0 +1,171 @@
+"""Every run in a list, with the marked ones compared beneath it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.coordinate import Coordinate
+from textual.widgets import DataTable, Footer
+
+from engine.runs import Run, list_runs, live_runs
+from tui.controls import control
+from tui.drawing.canvas import Canvas, stacked
+from tui.drawing.entries import note
+from tui.drawing.numbers import clock
+from tui.drawing.status import run_label, state_label
+from tui.panels.charts import Chart, ScrollingPane
+from tui.panels.figure import set_titles, workbench
+from tui.safe_text import printable
+from tui.screens.live import LiveScreen
+from tui.screens.timeline import TimelineScreen
+from tui.watching import RunView
+
+_COLUMNS = ("Run", "State", "Best BLEU", "Best loss", "Steps", "Time", "Corpus")
+
+
+class RunsScreen(LiveScreen):
+    """`runs` are those compared: the marked ones, and the one under the cursor."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss", "Back"),
+        Binding("enter", "open", "Open", priority=True, key_display="enter"),
+        Binding("space", "mark", "Compare"),
+        Binding("a", "app.perform('axis')", "Axis"),
+        Binding("p", "control('pause')", "Pause"),
+        Binding("r", "control('resume')", "Resume"),
+        Binding("s", "control('stop')", "Stop"),
+        Binding("d,delete", "control('delete')", "Delete", key_display="d"),
+        Binding("y", "replay", "Replay"),
+    ]
+
+    def __init__(self, shown: Sequence[Run], selected: Run | None) -> None:
+        super().__init__(shown)
+        self._shown, self._cursor = list(shown), selected
+        self._marked = list(shown) if len(shown) > 1 else []
+        self._listed: list[Run] = []
+        self._table: DataTable[Text] = DataTable(
+            cursor_type="row", classes="pane", id="list", cursor_foreground_priority="css"
+        )
+        self._charts = Chart("loss"), Chart("bleu")
+        self._differences = ScrollingPane("Settings", "differences")
+
+    def compose(self) -> ComposeResult:
+        yield self._table
+        yield Horizontal(*self._charts, self._differences, id="comparison")
+        yield Footer(show_command_palette=False, compact=True)
+
+    def on_mount(self) -> None:
+        self._table.add_columns(*_COLUMNS)
+
+    def read(self, runs: Sequence[Run]) -> dict[Run, RunView]:
+        app = workbench(self)
+        listed = [*reversed(list_runs(app.runs_dir)), *live_runs(), *self._shown]
+        return app.watcher.views(runs, listed)
+
+    def show(self) -> None:
+        compared = [self.views[run] for run in self.runs if run in self.views]
+        canvas, table = workbench(self).canvas(self.size.width), self._table
+        rows = [self._row(view, compared, canvas) for view in self.views.values()]
+        if self._listed != list(self.views):
+            self._listed = list(self.views)
+            with table.prevent(DataTable.RowHighlighted):
+                table.clear().add_rows(rows)
+                table.move_cursor(
+                    row=self._listed.index(self._cursor) if self._cursor in self.views else 0
+                )
+            self._compare()
+        for y, row in enumerate(rows):
+            for x, cell in enumerate(row):
+                old = table.get_cell_at(Coordinate(y, x))
+                if (old, old.style) != (cell, cell.style):
+                    table.update_cell_at(Coordinate(y, x), cell, update_width=True)
+        set_titles(table, "Runs", "" if rows else "None yet: F2 starts one")
+        for chart in self._charts:
+            chart.follow(compared)
+        set_titles(self._differences, "Settings that differ" if len(compared) > 1 else "Settings")
+        self._differences.show(partial(_differences, compared))
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._compare()
+
+    def on_data_table_row_selected(self) -> None:
+        self.action_open()
+
+    def action_mark(self) -> None:
+        if self._cursor in self._marked:
+            self._marked.remove(self._cursor)
+        elif self._cursor:
+            self._marked.append(self._cursor)
+        self._compare()
+
+    def action_open(self) -> None:
+        if self._cursor:
+            workbench(self).main.open(self.runs, self._cursor)
+            self.dismiss()
+
+    def action_replay(self) -> None:
+        if self._cursor:
+            self.app.push_screen(TimelineScreen(self.runs, self._cursor, play=True))
+
+    def action_control(self, verb: str) -> None:
+        if self._cursor:
+            workbench(self).attempt(partial(control, self.app, verb, self._cursor))
+
+    def _compare(self) -> None:
+        self._cursor = self._listed[self._table.cursor_row] if self._listed else None
+        self._marked = [run for run in self._marked if run in self.views]
+        self.runs = list(dict.fromkeys([*self._marked, *filter(None, [self._cursor])]))
+        self.look_again()
+
+    def _row(self, view: RunView, compared: list[RunView], canvas: Canvas) -> list[Text]:
+        status, longest = view.status, max(14, canvas.width // 4)
+        name = run_label(
+            view.run.name, compared.index(view) if view in compared else 0, canvas, longest
+        )
+        if view not in compared:
+            name = Text("  " + name.plain[2:])
+        figures = (
+            "-" if status.best_dev_bleu is None else f"{status.best_dev_bleu:.1f}",
+            "-" if status.best_dev_loss is None else f"{status.best_dev_loss:.2f}",
+            f"{status.step:,}",
+            clock(status.seconds),
+        )
+        return [
+            Text.assemble("✓" if view.run in self._marked else " ", name),
+            state_label(status, canvas),
+            *(Text(figure, justify="right") for figure in figures),
+            Text(printable(view.corpus_name)),
+        ]
+
+
+def _differences(views: Sequence[RunView], canvas: Canvas) -> Text:
+    """The settings in which the runs differ; for one run, all that it has."""
+    troubled = [view for view in views if view.status.state in ("failed", "dead")]
+    lines = [note(f"{v.run.name}: {v.status.message}", "error", canvas) for v in troubled]
+    names = dict.fromkeys(name for view in views for name in view.settings)
+    table = {name: [_setting(view, name) for view in views] for name in names}
+    table = {
+        name: values
+        for name, values in table.items()
+        if len(set(values)) > 1 or (len(views) == 1 and values != ["-"])
+    }
+    if not table:
+        return stacked([*lines, Text("None differ." if len(views) > 1 else "", "dim")])
+    margin = min(max(map(cell_len, table)), canvas.width // 2)
+    room = max(4, (canvas.width - margin) // len(views) - 1)
+    for name, values in table.items():
+        cells = [Text(value, canvas.series(index)) for index, value in enumerate(values)]
+        for cell in cells:
+            cell.truncate(min(room, 24), overflow="ellipsis", pad=True)
+        lines.append(Text(" ").join([Text(set_cell_size(printable(name), margin), "dim"), *cells]))
+    return stacked(lines)
+
+
+def _setting(view: RunView, name: str) -> str:
+    value = view.corpus_name if name == "data" else view.settings.get(name)
+    return printable("-" if value is None else f"{value:g}" if type(value) is float else str(value))

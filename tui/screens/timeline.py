@@ -1,0 +1,175 @@
+"""A run's past: step through its evaluations, or replay it, and watch the pinned maps sharpen."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Footer
+
+from engine.runs import Run
+from tui.drawing.canvas import Canvas, stacked
+from tui.drawing.entries import Entry, note, pinned_entry
+from tui.drawing.numbers import clock
+from tui.drawing.status import progress_bar, run_label
+from tui.panels.charts import Chart, ScrollingPane
+from tui.panels.figure import Figure, set_titles, workbench
+from tui.safe_text import printable
+from tui.saving import Kind
+from tui.screens.live import LiveScreen
+from tui.watching import RunView
+
+_REPLAY_SECONDS = 20.0
+_FRAME_SECONDS = 0.4
+
+
+class TimelineScreen(LiveScreen):
+    AUTO_FOCUS = "#then"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss", "Back"),
+        Binding("left", "move(-1)", "Earlier", priority=True),
+        Binding("right", "move(1)", "Later", priority=True),
+        Binding("up", "choose(-1)", "Previous sentence", show=False, priority=True),
+        Binding("down", "choose(1)", "Next sentence", priority=True),
+        Binding("home", "move(-1000000)", "First", show=False, priority=True),
+        Binding("end", "move(1000000)", "Latest", show=False, priority=True),
+        Binding("space", "play", "Replay"),
+        Binding("s,ctrl+s", "save('txt')", "Save map", key_display="s"),
+        Binding("S", "save('svg')", "Save map as SVG", show=False),
+    ]
+
+    def __init__(self, runs: Sequence[Run], run: Run, play: bool = False) -> None:
+        super().__init__(runs)
+        self._run, self._playing = run, play
+        self._step: float | None = 0 if play else None  # None follows the run
+        self._sentence = 0
+        self._heading = Figure(id="status")
+        self._charts = Chart("loss"), Chart("bleu")
+        self._then = ScrollingPane("Pinned", "then")
+        self._drafts = ScrollingPane("How the translation changed", "drafts")
+
+    def compose(self) -> ComposeResult:
+        yield self._heading
+        yield Horizontal(*self._charts, id="charts")
+        yield Horizontal(self._then, self._drafts, id="desk")
+        yield Footer(show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self._frames = self.set_interval(_FRAME_SECONDS, self._advance, pause=not self._playing)
+
+    def show(self) -> None:
+        if self._run not in self.views:
+            self._heading.show(partial(note, f"{self._run.name} is gone.", "error"))
+            return
+        whole, step = self.views[self._run], self._now()
+        past, sources = whole.as_of(step), self._sources()
+        self._heading.show(partial(self._draw_heading, whole, past))
+        for chart in self._charts:
+            chart.follow([view.as_of(step) for view in self.views.values()], at_once=True)
+        self._sentence %= len(sources) or 1
+        source = sources[self._sentence] if sources else None
+        set_titles(
+            self._then,
+            f"Pinned sentence {self._sentence + 1} of {len(sources)}" if sources else "Pinned",
+        )
+        self._then.show(partial(_pinned, past, source))
+        self._drafts.show(partial(_drafts, past, source))
+
+    def action_move(self, count: int) -> None:
+        """To an earlier or a later evaluation."""
+        if view := self.views.get(self._run):
+            now, stops = self._now(), [record.step for record in view.history.evaluations]
+            if count < 0:
+                self._step = next(iter([s for s in stops if s < now][count:]), now)
+            else:
+                later = [stop for stop in stops if stop > now]
+                self._step = later[count - 1] if count <= len(later) else None
+            self._play(False)
+
+    def action_choose(self, direction: int) -> None:
+        self._sentence += direction
+        self.show()
+
+    def action_play(self) -> None:
+        if not self._playing and self._now() >= self._last_step():
+            self._step = 0
+        self._play(not self._playing)
+
+    def action_save(self, kind: Kind) -> None:
+        stem = f"{self._run.name} step {self._now()}"
+        workbench(self).save_text(self._then.drawing(), stem, kind)
+
+    def _play(self, playing: bool) -> None:
+        self._playing = playing
+        self._frames.resume() if playing else self._frames.pause()
+        self.show()
+
+    def _advance(self) -> None:
+        if view := self.views.get(self._run):
+            last = self._last_step()
+            self._step = min(last, (self._step or 0) + last * _FRAME_SECONDS / _duration(view))
+            self._play(self._step < last)
+
+    def _last_step(self) -> int:
+        view = self.views.get(self._run)
+        return int(view.history.step[-1]) if view and len(view.history.step) else 0
+
+    def _now(self) -> int:
+        return self._last_step() if self._step is None else min(int(self._step), self._last_step())
+
+    def _sources(self) -> list[str]:
+        """Those pinned now, then those that once were."""
+        view = self.views[self._run]
+        return list(dict.fromkeys([*view.pins, *(pin.source for pin in view.history.pinned)]))
+
+    def _draw_heading(self, whole: RunView, past: RunView, canvas: Canvas) -> Text:
+        speed = max(2.0, whole.status.seconds / _duration(whole))
+        label = (
+            f"REPLAY x{speed:.0f}"
+            if self._playing
+            else "LATEST"
+            if self._step is None
+            else "REPLAY paused"
+        )
+        index, history = list(self.views).index(self._run), past.history
+        parts = [
+            Text(f" {label} ", f"bold reverse {canvas.tone('warning')}"),
+            run_label(self._run.name, index, canvas, max(12, canvas.width // 4)),
+            Text.assemble(("step ", "dim"), str(self._now()), (f"/{self._last_step()}", "dim")),
+            Text(clock(history.seconds[-1] if len(history.seconds) else 0)),
+        ]
+        if history.evaluations:
+            parts.append(Text.assemble(("BLEU ", "dim"), f"{history.evaluations[-1].dev_bleu:.1f}"))
+        line = Text("  ").join(parts)
+        share, room = self._now() / (self._last_step() or 1), canvas.width - line.cell_len - 2
+        return Text.assemble(line, "  ", progress_bar(share, room, index, canvas))
+
+
+def _duration(view: RunView) -> float:
+    return max(_FRAME_SECONDS, min(_REPLAY_SECONDS, view.status.seconds / 2))
+
+
+def _pinned(view: RunView, source: str | None, canvas: Canvas) -> Text:
+    if source is None:
+        return note("Nothing is pinned. On the main screen, /pin keeps a sentence.", "", canvas)
+    records = [record for record in view.history.pinned if record.source == source]
+    if not records:
+        return Entry(source, notices=["Not translated yet at this step."]).draw(canvas)
+    return pinned_entry(records[-1]).draw(canvas)
+
+
+def _drafts(view: RunView, source: str | None, canvas: Canvas) -> Text:
+    """Each translation that differs from the one before, newest first."""
+    records = (record for record in view.history.pinned if record.source == source)
+    drafts = [next(same) for _, same in groupby(records, lambda record: record.translation)]
+    return stacked(
+        canvas.wrapped(
+            Text(printable(draft.translation), "bold" if draft is drafts[-1] else ""),
+            Text(f"step {draft.step:<7}", "dim"),
+        )
+        for draft in reversed(drafts)
+    )
