@@ -16,6 +16,7 @@ from tui.cli import (
     experiment,
     export,
     inspect,
+    lessons,
     train,
     translate,
     workbench,
@@ -37,6 +38,7 @@ COMMANDS: list[Callable[..., None]] = [
     inspect.inspect,
     export.export,
     experiment.experiment,
+    lessons.lessons,
     doctor.doctor,
 ]
 

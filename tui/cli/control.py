@@ -80,7 +80,8 @@ def wait_while(run: "Run", *states: str, patience: float = 30.0) -> "Status":
 def never_began(run: "Run") -> bool:
     """Whether the run failed while preparing, so that its folder holds nothing of worth."""
     status = run.status()
-    return status.state == "failed" and not status.step
+    see_log = str(run.log_file) in status.message
+    return status.state == "failed" and not (status.plan or see_log)
 
 
 def _report(run: "Run", status: "Status", wanted: str) -> None:

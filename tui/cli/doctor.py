@@ -16,7 +16,7 @@ _COLOURS = {"standard": "16 colours", "256": "256 colours", "truecolor": "true c
 
 
 def doctor(as_json: Json = False, runs_dir: RunsDir = None, ascii_only: Ascii = False) -> None:
-    """Show the device, precision, threads and terminal in use, and how to mend any problem."""
+    """Check the device, precision, threads and terminal."""
     from engine.doctor import examine
 
     findings = [*examine(runs_dir), *_terminal_findings(ascii_only)]

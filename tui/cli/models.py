@@ -22,7 +22,7 @@ def open_model(
     if not (weights := find_weights(model, runs_dir)).exists():
         raise UserError(f"{weights} is missing. Reinstall attentui, or choose a run with --model.")
 
-    # Importing torch makes a million lasting objects, and the collector would sift them in vain.
+    # Importing torch makes a great many lasting objects, and the collector would sift them in vain.
     gc.disable()
     import torch
 

@@ -6,6 +6,7 @@ import locale
 import os
 import sys
 import unicodedata
+from pathlib import Path
 
 _SIMPLE_TERMINALS = ("linux", "dumb", "vt100", "vt102", "vt220")
 _LOOKALIKES = str.maketrans("¿¡‘’“”«»–—…", '?!\'\'""""--.')
@@ -14,18 +15,21 @@ _LOOKALIKES = str.maketrans("¿¡‘’“”«»–—…", '?!\'\'""""--.')
 def is_interactive() -> bool:
     """Whether a full-screen app can open."""
     streams = (sys.stdin, sys.stdout, sys.stderr)
-    return all(s and s.isatty() for s in streams) and os.environ.get("TERM") != "dumb"
+    return all(s.isatty() for s in streams) and os.environ.get("TERM") != "dumb"
 
 
 def encoding() -> str:
-    """The terminal's. Python swaps the C locale for UTF-8 at start, so ask the environment."""
-    coerced = sys.flags.utf8_mode and os.environ.get("LC_CTYPE") in ("C.UTF-8", "UTF-8")
-    names = ("LC_ALL", "LANG") if coerced else ("LC_ALL", "LC_CTYPE", "LANG")
-    chosen = next(filter(None, map(os.environ.get, names)), "")
+    """The terminal's, by the locale that the user chose."""
+    import psutil
+
+    as_started = psutil.Process().environ()  # Python has since swapped the C locale for UTF-8
+    chosen = next(filter(None, map(as_started.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
     if chosen in ("C", "POSIX"):
         return "ascii"
     try:
-        return codecs.lookup(chosen.partition(".")[2] or locale.getencoding()).name
+        return codecs.lookup(
+            chosen.partition("@")[0].partition(".")[2] or locale.getencoding()
+        ).name
     except LookupError:
         return "ascii"
 
@@ -37,6 +41,9 @@ def needs_ascii() -> bool:
 
 def fit_streams() -> None:
     """Pipes and files get UTF-8. A terminal gets the nearest letters that it has."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the shell, as with `>&-`
+            setattr(sys, name, Path(os.devnull).open("r+"))  # noqa: SIM115
     codecs.register_error("nearest", _nearest_letters)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -52,8 +52,6 @@ def translate(
     ascii_only: Ascii = False,
 ) -> None:
     """Translate arguments, piped lines, or what you type."""
-    if not texts and sys.stdin is None:
-        raise UserError("Standard input is closed. Give the text as arguments.")
     piped = not texts and not sys.stdin.isatty()
     if piped:
         widen_pipe(stdin := cast(io.BufferedIOBase, sys.stdin.buffer))

@@ -26,7 +26,6 @@ def demo(
     ascii_only: Ascii = False,
 ) -> None:
     """Watch FG and PreLN learn the synthetic demo corpus."""
-    from engine.machine import usable_cores
     from engine.runs import create_run, launch, list_runs
     from engine.settings import from_assignments, merged
 
@@ -38,7 +37,7 @@ def demo(
         runs = [run for run in demos if run.name.endswith(f"-{number}")]
     else:
         settings = merged(
-            {"data": "demo", "minutes": _DEMO_MINUTES, "threads": max(1, usable_cores() // 2)},
+            {"data": "demo", "minutes": _DEMO_MINUTES},
             given(minutes=minutes, epochs=epochs, steps=steps),
             from_assignments(assignments or []),
         )
