@@ -1,8 +1,10 @@
 """What the REPL asks of a model. These run on the model thread."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from engine.decoding.results import DEFAULT_BEAM
+from engine.text.marks import END
 from tui.drawing.entries import Entry
 
 if TYPE_CHECKING:
@@ -49,7 +51,13 @@ def answer(line: str, name: str, decoding: Decoding, translator: "Translator") -
     notices = list(translation.notices)
     if len(sentences) > _MOST_MAPS:
         notices.append(f"The first {_MOST_MAPS} of {len(sentences)} sentences are mapped.")
-    maps = [translator.attention(s, "cross", layer, head) for s in sentences[:_MOST_MAPS]]
+    maps = []
+    for sentence in sentences[:_MOST_MAPS]:
+        seen = translator.attention(sentence, "cross", layer, head)
+        if sentence.target_ids[-1] != END and len(seen.rows) > (kept := len(seen.columns)):
+            seen = replace(seen, rows=seen.rows[:kept], weights=seen.weights[:kept])
+            notices.append(f"Only its first {kept} words are mapped.")
+        maps.append(seen)
     return Entry(line, translation.text, origin, notices=notices, maps=maps)
 
 

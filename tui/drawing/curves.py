@@ -15,6 +15,7 @@ from tui.watching import RunView
 Metric = Literal["loss", "bleu", "rate"]
 
 DEV_MARK = "o"
+_DEV_GAP = 5  # columns
 
 
 class PlotOptions(NamedTuple):
@@ -27,6 +28,7 @@ def metric_plot(
     metric: Metric, views: Sequence[RunView], options: PlotOptions, canvas: Canvas
 ) -> Text:
     curves = []
+    end = max((_end(view, options.by_time) for view in views), default=0)
     for index, view in enumerate(views):
         history, colour = view.history, canvas.series(index)
         x = history.seconds if options.by_time else history.step
@@ -36,9 +38,10 @@ def metric_plot(
         ]
         dev_x, dev_loss, dev_bleu = np.array(marks, np.float64).reshape(-1, 3).T
         if metric == "loss":
-            few = slice(None, None, -(1 + len(dev_x) * 5 // canvas.width))  # or they hide the line
+            # The last in each stretch of a few columns: more would hide the line.
+            few = np.diff(dev_x * canvas.width // (_DEV_GAP * (end or 1)), append=np.inf) > 0
             curves.append(Curve(x, history.loss, colour, noisy=True))
-            curves.append(Curve(dev_x[few][::-1], dev_loss[few][::-1], colour, DEV_MARK))
+            curves.append(Curve(dev_x[few], dev_loss[few], colour, DEV_MARK))
         elif metric == "bleu":
             curves.append(Curve(dev_x, dev_bleu, colour))
             curves.append(Curve(dev_x[-1:], dev_bleu[-1:], colour, DEV_MARK))
@@ -51,7 +54,8 @@ def metric_plot(
         ascii_only=canvas.ascii_only or (canvas.colourless and len(views) > 1),
         log=options.log and metric == "loss",
         smooth=options.smooth,
-        x_end=max((_end(view, options.by_time) for view in views), default=0),
+        from_zero=metric != "loss",
+        x_end=end,
         x_label=clock if options.by_time else short_number,
         empty="Not scored yet" if metric == "bleu" else "No steps yet",
     )

@@ -29,7 +29,7 @@ def gradient_columns(
     lines = [Text(printable(name).replace(".", " ").ljust(margin)) for name in ("", *layers)]
     for title, norms, colour in columns:
         bars = [Bar("", norms.get(layer), colour) for layer in layers]
-        chart = bar_chart(bars, each - 1, ascii_only=ascii_only, top=top, number_format="5.2f")
+        chart = bar_chart(bars, each - 2, ascii_only=ascii_only, top=top, number_format=".2f")
         heading = Text(set_cell_size(printable(title), each - 1), f"bold {colour}")
         for line, part in zip(lines, [heading, *chart.split("\n")], strict=True):
             part.truncate(each, overflow="crop", pad=True)

@@ -42,6 +42,7 @@ def plot(
     ascii_only: bool = False,
     log: bool = False,
     smooth: bool = False,
+    from_zero: bool = False,
     x_end: float = 0.0,
     x_label: Callable[[float], str] = short_number,
     empty: str = "No data yet",
@@ -54,7 +55,7 @@ def plot(
         return Text("\n" * ((height - 1) // 2) + empty.center(width).rstrip(), "dim", no_wrap=True)
     low, high = (float(heights.min()), float(heights.max())) if len(heights) else (0.0, 1.0)
     rows = height - 1 if height > 3 else height  # the x axis is the first thing to go
-    low, high = _limits(low, high, rows, log)
+    low, high = _limits(min(low, 0.0) if from_zero else low, high, rows, log)
     labels = _y_labels(low, high, rows, log)
     margin = max(4, *map(len, labels))
     columns = width - margin - 1

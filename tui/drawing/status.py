@@ -21,7 +21,8 @@ _STATE_TONES = {
     "failed": "error",
     "dead": "error",
 }
-_FIRST_TO_GO = ("bar", "loss", "device", "epoch", "speed", "bleu", "time")
+_LUXURIES = ("bar", "loss")
+_FIRST_TO_GO = (*_LUXURIES, "device", "epoch", "speed", "bleu", "time")
 _BAR_WIDTH = 20
 
 
@@ -48,8 +49,10 @@ def status_lines(views: Sequence[RunView], selected: RunView | None, canvas: Can
     names = [name for name in rows[0] if any(row[name] for row in rows)] if rows else []
     widths = {name: max(row[name].cell_len for row in rows) for name in names}
     for name in _FIRST_TO_GO:
-        if sum(widths.values()) + 2 * (len(widths) - 1) > canvas.width:
+        least_gap = 2 if name in _LUXURIES else 1
+        if sum(widths.values()) + least_gap * (len(widths) - 1) > canvas.width:
             widths.pop(name, None)
+    gap = Text(" " * (2 if sum(widths.values()) + 2 * (len(widths) - 1) <= canvas.width else 1))
     lines = []
     for view, row in zip(views, rows, strict=True):
         if view is selected:
@@ -60,9 +63,9 @@ def status_lines(views: Sequence[RunView], selected: RunView | None, canvas: Can
         if status.state == "preparing":
             done = f" {status.progress:.0%}" if status.progress is not None else ""
             doing = Text(printable(status.message) + done, "dim")
-            lines.append(Text("  ").join([row["name"], row["state"], doing]))
+            lines.append(gap.join([row["name"], row["state"], doing]))
             continue
-        lines.append(Text("  ").join(row[name] for name in widths))
+        lines.append(gap.join(row[name] for name in widths))
         if status.state in ("failed", "dead"):
             lines.append(canvas.wrapped(Text(_sentence(status), canvas.tone("error")), "  "))
     return stacked(lines)
@@ -71,12 +74,11 @@ def status_lines(views: Sequence[RunView], selected: RunView | None, canvas: Can
 def details(view: RunView, load: Load | None, canvas: Canvas) -> Text:
     """The corpus, the model and the recipe that were chosen, and how busy the machine is."""
     status = view.status
-    facts = [f"{view.corpus_name} corpus" if view.synthetic else view.corpus_name]
+    facts = [f"{view.corpus_name} corpus" if view.synthetic else view.corpus_name, status.device]
     if view.corpus:
         facts.append(f"{short_number(view.corpus.train_pairs)} pairs")
     if status.parameters:
         facts.append(f"{short_number(status.parameters)} parameters")
-    facts.append(status.device)
     plan, gauge = Text(printable(status.plan), "dim"), _gauge(load, canvas)
     line = Text(printable(" · ".join(filter(None, facts))), "dim")
     if line.cell_len + plan.cell_len + 32 <= canvas.width:
@@ -106,7 +108,9 @@ def _fields(view: RunView, index: int, canvas: Canvas) -> dict[str, Text]:
             ("step ", "dim"), f"{status.step}", (f"/{total}" * bool(total), "dim")
         ),
         "epoch": _figure("epoch" if roomy else "ep", status.epoch, ".1f"),
-        "speed": Text.assemble(short_number(speed), (" tok/s", "dim")) if speed else Text(),
+        "speed": Text.assemble(short_number(float(f"{speed:.2g}")), (" tok/s", "dim"))
+        if speed
+        else Text(),
         "time": Text.assemble(
             ("took " if left is None else "ETA ", "dim"),
             clock(status.seconds if left is None else left),

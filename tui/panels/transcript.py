@@ -36,12 +36,12 @@ class Transcript(VerticalScroll, can_focus=False):
         self._entries: list[Figure] = []
         self._greeting: Figure | None = None
 
-    def greet(self) -> None:
-        self._greeting = self.add(_welcome)
+    def greet(self, first_time: bool) -> None:
+        self._greeting = self.add(_welcome if first_time else _invitation)
 
-    def dismiss_greeting(self) -> None:
-        if self._entries == [self._greeting]:
-            self.clear()
+    def shorten_greeting(self) -> None:
+        if self._greeting in self._entries:
+            self.redraw(self._greeting, _invitation)
 
     def add(self, draw: Draw) -> Figure:
         self._entries.append(figure := Figure(draw))
@@ -74,20 +74,17 @@ class Transcript(VerticalScroll, can_focus=False):
             self.scroll_to(y=self._entries[-1].virtual_region.y, animate=False)
 
 
+def _invitation(canvas: Canvas) -> Text:
+    key = legend(ascii_only=canvas.ascii_only, light=canvas.light)
+    return stacked([canvas.wrapped(Text(_INVITATION, "dim")), key])
+
+
 def _welcome(canvas: Canvas) -> Text:
-    key_style = f"bold {canvas.tone('primary')}"
-    lines = [
-        canvas.wrapped(
-            Text.assemble(
-                ("attentui", key_style), "  Train a Transformer, talk to it, see into it."
-            )
-        ),
-        Text(),
-        canvas.wrapped(Text(_INVITATION)),
-        legend(ascii_only=canvas.ascii_only, light=canvas.light),
-        Text(),
-    ]
+    bright = f"bold {canvas.tone('primary')}"
+    motto = Text("Train a Transformer, talk to it, see into it.")
+    lines = [canvas.wrapped(motto, Text("attentui  ", bright)), Text()]
     for name, purpose in _FIRST_STEPS.items():
-        lead = Text.assemble((f"{COMMANDS[name].key_name:8}", key_style), (f"/{name:11}", "dim"))
-        lines.append(canvas.wrapped(Text(purpose), lead))
-    return stacked(lines)
+        lead = Text.assemble((f"{COMMANDS[name].key_name:8}", bright))
+        typed = (f"/{name:11}", "dim") if canvas.width >= 60 else ""
+        lines.append(canvas.wrapped(Text(purpose), Text.assemble(lead, typed)))
+    return stacked([*lines, Text(), _invitation(canvas)])

@@ -62,14 +62,13 @@ class MainScreen(LiveScreen):
 
     def on_mount(self) -> None:
         self.set_class(not self.runs, "-no-runs")
-        if not self.runs:
-            self.repl.transcript.greet()
+        self.repl.transcript.greet(first_time=not self.runs)
 
     def open(self, runs: Sequence[Run], selected: Run | None = None) -> None:
         """Overlay these runs, and translate with one of them: by default, the last."""
         self.runs = list(runs)
         self.model = str((selected or runs[-1]).path)
-        self.repl.transcript.dismiss_greeting()
+        self.repl.transcript.shorten_greeting()
         self.look_again()
 
     def show(self) -> None:

@@ -73,7 +73,7 @@ class NewRunScreen(ModalScreen[list[Run]]):
             with VerticalScroll(id="form", can_focus=False):
                 yield _row("Corpus", data)
                 yield _row("Languages", _text("langs", "as found, or such as en-es"))
-                yield _row("Layers", _choice("arch", _ARCHITECTURES))
+                yield _row("Architecture", _choice("arch", _ARCHITECTURES))
                 yield _row("Preset", _choice("preset", [(name, name) for name in PRESET_NAMES]))
                 yield _row("Budget", _text("budget", "default", "2"), _choice("unit", units))
                 yield _row("Name", _text("name", "the next free one"))

@@ -26,6 +26,7 @@ from tui.screens.timeline import TimelineScreen
 from tui.watching import RunView
 
 _COLUMNS = ("Run", "State", "Best BLEU", "Best loss", "Steps", "Time", "Corpus")
+_CONTROLS = "p pause · r resume · s stop · d delete"
 
 
 class RunsScreen(LiveScreen):
@@ -35,11 +36,11 @@ class RunsScreen(LiveScreen):
         Binding("escape", "dismiss", "Back"),
         Binding("enter", "open", "Open", priority=True, key_display="enter"),
         Binding("space", "mark", "Compare"),
-        Binding("a", "app.perform('axis')", "Axis"),
-        Binding("p", "control('pause')", "Pause"),
-        Binding("r", "control('resume')", "Resume"),
-        Binding("s", "control('stop')", "Stop"),
-        Binding("d,delete", "control('delete')", "Delete", key_display="d"),
+        Binding("a", "app.perform('axis')", "Steps or time"),
+        Binding("p", "control('pause')", "Pause", show=False),
+        Binding("r", "control('resume')", "Resume", show=False),
+        Binding("s", "control('stop')", "Stop", show=False),
+        Binding("d,delete", "control('delete')", "Delete", show=False),
         Binding("y", "replay", "Replay"),
     ]
 
@@ -57,7 +58,7 @@ class RunsScreen(LiveScreen):
     def compose(self) -> ComposeResult:
         yield self._table
         yield Horizontal(*self._charts, self._differences, id="comparison")
-        yield Footer(show_command_palette=False, compact=True)
+        yield Footer(show_command_palette=False)
 
     def on_mount(self) -> None:
         self._table.add_columns(*_COLUMNS)
@@ -84,7 +85,7 @@ class RunsScreen(LiveScreen):
                 old = table.get_cell_at(Coordinate(y, x))
                 if (old, old.style) != (cell, cell.style):
                     table.update_cell_at(Coordinate(y, x), cell, update_width=True)
-        set_titles(table, "Runs", "" if rows else "None yet: F2 starts one")
+        set_titles(table, "Runs", _CONTROLS if rows else "None yet: F2 starts one")
         for chart in self._charts:
             chart.follow(compared)
         set_titles(self._differences, "Settings that differ" if len(compared) > 1 else "Settings")
@@ -158,8 +159,10 @@ def _differences(views: Sequence[RunView], canvas: Canvas) -> Text:
         return stacked([*lines, Text("None differ." if len(views) > 1 else "", "dim")])
     margin = min(max(map(cell_len, table)), canvas.width // 2)
     room = max(4, (canvas.width - margin) // len(views) - 1)
-    for name, values in table.items():
-        cells = [Text(value, canvas.series(index)) for index, value in enumerate(values)]
+    heading = {"": [printable(view.run.name) for view in views]} if len(views) > 1 else {}
+    for name, values in (heading | table).items():
+        weight = "" if name else "bold "
+        cells = [Text(value, weight + canvas.series(index)) for index, value in enumerate(values)]
         for cell in cells:
             cell.truncate(min(room, 24), overflow="ellipsis", pad=True)
         lines.append(Text(" ").join([Text(set_cell_size(printable(name), margin), "dim"), *cells]))

@@ -1,5 +1,6 @@
 """A run's past: step through its evaluations, or replay it, and watch the pinned maps sharpen."""
 
+import time
 from collections.abc import Sequence
 from functools import partial
 from itertools import groupby
@@ -47,6 +48,7 @@ class TimelineScreen(LiveScreen):
         self._run, self._playing = run, play
         self._step: float | None = 0 if play else None  # None follows the run
         self._sentence = 0
+        self._advanced_at = time.monotonic()
         self._heading = Figure(id="status")
         self._charts = Chart("loss"), Chart("bleu")
         self._then = ScrollingPane("Pinned", "then")
@@ -104,14 +106,14 @@ class TimelineScreen(LiveScreen):
         workbench(self).save_text(self._then.drawing(), stem, kind)
 
     def _play(self, playing: bool) -> None:
-        self._playing = playing
-        self._frames.resume() if playing else self._frames.pause()
+        self._playing, self._advanced_at = playing, time.monotonic()
+        (self._frames.resume if playing else self._frames.pause)()
         self.show()
 
     def _advance(self) -> None:
-        if view := self.views.get(self._run):
-            last = self._last_step()
-            self._step = min(last, (self._step or 0) + last * _FRAME_SECONDS / _duration(view))
+        if self._playing and (view := self.views.get(self._run)):
+            last, elapsed = self._last_step(), time.monotonic() - self._advanced_at
+            self._step = min(last, (self._step or 0) + last * elapsed / _duration(view))
             self._play(self._step < last)
 
     def _last_step(self) -> int:
@@ -146,7 +148,11 @@ class TimelineScreen(LiveScreen):
             parts.append(Text.assemble(("BLEU ", "dim"), f"{history.evaluations[-1].dev_bleu:.1f}"))
         line = Text("  ").join(parts)
         share, room = self._now() / (self._last_step() or 1), canvas.width - line.cell_len - 2
-        return Text.assemble(line, "  ", progress_bar(share, room, index, canvas))
+        lines = [Text.assemble(line, "  ", progress_bar(share, room, index, canvas))]
+        others = [run_label(run.name, i, canvas) for i, run in enumerate(self.views) if i != index]
+        if others:
+            lines.append(Text("  ").join([Text("Also plotted:", "dim"), *others]))
+        return stacked(lines)
 
 
 def _duration(view: RunView) -> float:
