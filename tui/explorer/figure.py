@@ -1,41 +1,32 @@
 """What a drawing is given, what it gives back, and how drawings are put together."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
 from rich.text import Text
 from textual.geometry import Region
 
-from tui.drawing.colours import series_colour
+from tui.drawing import canvas
 from tui.safe_text import printable
 
 CHOSEN = "bold reverse"
-_WRAPPER = Console()
 
 
-@dataclass(frozen=True)
-class Canvas:
-    """The room that a figure has, and what the terminal can show."""
+class Canvas(canvas.Canvas):
+    """The workbench's canvas, for figures that share out their room and count their lines."""
 
-    width: int
-    height: int
-    ascii_only: bool = False
-    light: bool = False
-    colourless: bool = False
+    def __hash__(self) -> int:
+        return hash((self.width, self.height))
 
     def sized(self, width: int | None = None, height: int | None = None) -> "Canvas":
         width = self.width if width is None else width
         height = self.height if height is None else height
-        return replace(self, width=max(1, width), height=max(1, height))
+        return self._replace(width=max(1, width), height=max(1, height))
 
-    def colour(self, index: int) -> str:
-        return series_colour(index, self.light)
-
-    def wrapped(self, text: Text | str, style: str = "") -> list[Text]:
-        return list(Text.assemble(text, style=style).wrap(_WRAPPER, self.width))
+    def lines(self, text: Text | str, style: str = "") -> list[Text]:
+        return list(self.wrapped(Text.assemble(text, style=style)).split("\n", allow_blank=True))
 
 
 @dataclass

@@ -1,12 +1,8 @@
 """The lines above the panes: tabs, the model, the sentence, its translation and any notice."""
 
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.command import DiscoveryHit, Hit, Hits, Provider
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.content import Content
 from textual.widgets import Input, Static
@@ -42,13 +38,12 @@ class SentenceInput(Input):
 
 
 class Heading(VerticalGroup):
-    def __init__(self, tabs: dict[str, str], line: str) -> None:
+    def __init__(self, tabs: dict[str, str]) -> None:
         """`tabs` gives each action of the screen its name."""
         super().__init__()
         self.tabs = [Tab(name, action) for action, name in tabs.items()]
         self.input = SentenceInput(
-            line[:_LONGEST_LINE],
-            "Type a sentence, or source => target",
+            placeholder="Type a sentence, or source => target",
             max_length=_LONGEST_LINE,
             select_on_focus=False,
             compact=True,
@@ -110,26 +105,3 @@ class Heading(VerticalGroup):
             self._shown[name] = content
             self._parts[name].update(content)
             self._parts[name].display = bool(content)
-
-
-class ActionProvider(Provider):
-    """Offers the screen's keys in the palette, for terminals that swallow some of them."""
-
-    def _actions(self) -> Iterator[tuple[str, partial[object], str]]:
-        for _, binding, enabled, _ in self.screen.active_bindings.values():
-            if enabled and binding.description and self._is_ours(binding):
-                run = partial(self.screen.run_action, binding.action)
-                yield binding.tooltip or binding.description, run, self.app.get_key_display(binding)
-
-    def _is_ours(self, binding: Binding) -> bool:
-        return hasattr(self.screen, f"action_{binding.action.partition('(')[0]}")
-
-    async def discover(self) -> Hits:
-        for name, run, key in self._actions():
-            yield DiscoveryHit(name, run, help=key)
-
-    async def search(self, query: str) -> Hits:
-        matcher = self.matcher(query)
-        for name, run, key in self._actions():
-            if score := matcher.match(name):
-                yield Hit(score, matcher.highlight(name), run, help=key)

@@ -1,19 +1,19 @@
 """Every layer and head at once, as small maps."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from itertools import groupby
 
 from rich.text import Text
 from textual.geometry import Region
 
-from tui.explorer.figure import CHOSEN, Canvas, Figure, beside, flowed, stacked
+from tui.explorer.figure import CHOSEN, Canvas, Figure, flowed, stacked
 from tui.explorer.pixels import picture, shrunk
-from tui.explorer.question import Place, Study
+from tui.explorer.question import Study
 from tui.explorer.view import View
 
-_MARGIN = 3  # for a layer's number
-_SMALLEST, _LARGEST = 5, 16  # rows and columns in a small map
+# (zoom, the most rows and columns in a small map), from the largest picture to the smallest.
+_SIZES = ((4, 16), (3, 16), (2, 16), (1, 24), (1, 16), (1, 12), (1, 9), (1, 7))
 
 
 def overview(view: View, canvas: Canvas) -> Figure:
@@ -24,49 +24,62 @@ def overview(view: View, canvas: Canvas) -> Figure:
     return Figure(lines, whole.spots, view.place, caption=view.place.name)
 
 
-def small_maps(views: Sequence[View], canvas: Canvas, zoom: int) -> Figure:
-    """A row of maps, each under its head's number."""
-    side = max(_SMALLEST, min(_LARGEST, (canvas.width + 1) // len(views) - 1))
+def small_maps(views: Sequence[View], canvas: Canvas) -> Figure:
+    """One layer's maps, as large as fits."""
+    return _largest(views, canvas, partial(_row, views, canvas))
+
+
+def _row(views: Sequence[View], canvas: Canvas, zoom: int, side: int) -> Figure:
     figures = []
     for view in views:
         lines = picture(shrunk(view.map.weights, side) * (not view.off), canvas, zoom)
         width = max(4, lines[0].cell_len)
-        number = "" if view.place.head is None else view.place.head + 1
-        names = [f"{number} off".strip(), "off"] if view.off else [f"head {number}", f"h{number}"]
-        name = names[len(names[0]) > width] if number or view.off else "mean"
-        heading = Text(name.ljust(width), "bold" if view.off else "dim")
+        heading = Text(_name(view, width).ljust(width), "bold" if view.off else "dim")
         figures.append(Figure([heading, *lines], {view.place: Region(0, 0, width, len(lines) + 1)}))
     return flowed(figures, canvas.width, gap=1)
 
 
+def _name(view: View, width: int) -> str:
+    """The first of a layer's maps carries the layer's number."""
+    layer, head = view.place.layer + 1, view.place.head
+    if head is None or view.study.config.model.heads == 1:
+        what = "off" if view.off else "mean" if head is None else ""
+        names = f"L{layer} {what}", f"L{layer}"
+    else:
+        names = (f"{head + 1} off", "off") if view.off else (f"head {head + 1}", f"h{head + 1}")
+    return names[len(names[0]) > width]
+
+
 @lru_cache(maxsize=1)  # moving the cursor changes one heading
 def _all_maps(study: Study, subwords: bool, canvas: Canvas) -> Figure:
-    """At the greatest zoom that shows them all without scrolling."""
     layers = {
         layer: [View(study, place, subwords) for place in study.maps(layer)]
         for layer in study.layers()
     }
-    pixels = sum(shrunk(v.map.weights, _LARGEST).size for views in layers.values() for v in views)
-    for zoom in (4, 3, 2):
-        if pixels * zoom**2 / 2 < canvas.width * canvas.height:
-            figure = _by_kind(layers, canvas, zoom)
+
+    def draw(zoom: int, side: int) -> Figure:
+        kinds = {
+            kind.capitalize(): [_row(layers[place], canvas, zoom, side) for place in places]
+            for kind, places in groupby(layers, key=lambda place: place.kind)
+        }
+        down = [stacked([Text(kind, "bold")], *rows) for kind, rows in kinds.items()]
+        across = [
+            stacked([Text(kind, "bold")], flowed(rows, canvas.width, gap=3))
+            for kind, rows in kinds.items()
+        ]
+        layouts = flowed(down, canvas.width, gap=3), stacked(*across, gap=1)
+        return min(layouts, key=lambda layout: len(layout.lines))
+
+    return _largest([view for views in layers.values() for view in views], canvas, draw)
+
+
+def _largest(views: Sequence[View], canvas: Canvas, draw: Callable[[int, int], Figure]) -> Figure:
+    """The first size that needs no scrolling, or else the last."""
+    shapes = [view.map.weights.shape for view in views]
+    for zoom, side in _SIZES[:-1]:
+        pixels = sum(min(rows, side) * min(columns, side) for rows, columns in shapes) * zoom**2
+        if pixels < 2 * canvas.width * canvas.height:
+            figure = draw(zoom, side)
             if len(figure.lines) <= canvas.height and figure.width <= canvas.width:
                 return figure
-    return _by_kind(layers, canvas, zoom=1)
-
-
-def _by_kind(layers: dict[Place, list[View]], canvas: Canvas, zoom: int) -> Figure:
-    kinds = []
-    for kind, places in groupby(layers, key=lambda place: place.kind):
-        rows = [
-            beside(
-                [
-                    Figure([Text(), Text(f"L{place.layer + 1}", "dim")]),
-                    small_maps(layers[place], canvas.sized(canvas.width - _MARGIN), zoom),
-                ],
-                gap=1,
-            )
-            for place in places
-        ]
-        kinds.append(stacked([Text(kind.capitalize(), "bold")], *rows))
-    return flowed(kinds, canvas.width)
+    return draw(*_SIZES[-1])

@@ -2,21 +2,18 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.content import Content
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from tui.explorer.figure import Canvas, Drawing, Figure, stacked
-
-if TYPE_CHECKING:
-    from tui.app import Workbench
+from tui.panels.figure import set_titles, workbench
 
 
 class Pane(ScrollView, can_focus=True):
@@ -59,18 +56,17 @@ class Pane(ScrollView, can_focus=True):
     def clear(self) -> None:
         self.show(lambda _: Figure([]))
 
-    def titled(self) -> Figure:
+    def titled(self, colourless: bool) -> Figure:
         """The figure with what the border says of it, for saving."""
-        title, caption = self.figure.title or self._title, self.figure.caption
-        return stacked([Text(title, "bold")], self.figure, [Text(caption, "dim")], gap=1)
+        figure = self._drawing(self.canvas()._replace(colourless=colourless))
+        return stacked([Text(figure.title or self._title, "bold")], figure, gap=1)
 
     def say(self, caption: str) -> None:
-        self.border_subtitle = Content(caption)
+        set_titles(self, self.figure.title or self._title, caption)
 
     def canvas(self) -> Canvas:
         """The last column is kept for a scrollbar, so that its coming changes nothing."""
-        app, (width, height) = cast("Workbench", self.app), self.size
-        return Canvas(width - 1, height, app.ascii_only, app.light, app.no_color)
+        return Canvas(*workbench(self).canvas(self.size.width - 1, self.size.height))
 
     def on_resize(self) -> None:
         self._draw()
@@ -83,7 +79,6 @@ class Pane(ScrollView, can_focus=True):
         if canvas == self._drawn_on or canvas.width < 1 or canvas.height < 1:
             return
         self._drawn_on, self.figure = canvas, self._drawing(canvas)
-        self.border_title = Content(self.figure.title or self._title)
         self.say(self.figure.caption)
         self.virtual_size = Size(self.figure.width, len(self.figure.lines))
         if region := self.figure.spots.get(self.figure.chosen):
@@ -92,8 +87,8 @@ class Pane(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
-        lines, style = self.figure.lines[top + y : top + y + 1], self.rich_style
-        strip = Strip(lines[0].render(self.app.console) if lines else [])
+        line, style = Text.assemble(*self.figure.lines[top + y : top + y + 1]), self.rich_style
+        strip = Strip(line.render(self.app.console))
         return strip.apply_style(style).crop_extend(left, left + self.size.width, style)
 
     def action_move(self, right: int, down: int) -> None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from rich.color import blend_rgb, parse_rgb_hex
 from rich.style import Style
 from rich.text import Span, Text
+from textual.color import Color
 
 from tui.drawing.attention_map import shade
 from tui.drawing.colours import series_colour, weight_colour
@@ -31,7 +32,8 @@ def picture(values: Matrix, canvas: Canvas, zoom: int = 1, signed: bool = False)
     levels = np.rint(np.nan_to_num(values).clip(-1, 1) * _LEVELS).astype(int).repeat(zoom, axis=1)
     if in_shades(canvas):
         rows = levels.repeat(math.ceil(zoom / 2), axis=0).tolist()
-        return [_line(_shaded(level, signed, canvas.sized(1, 1)) for level in row) for row in rows]
+        looks = signed, canvas.ascii_only, canvas.light
+        return [_line(_shaded(level, *looks) for level in row) for row in rows]
     rows = levels.repeat(zoom, axis=0).tolist()
     rows += [[None] * levels.shape[1]] * (len(rows) % 2)
     return [
@@ -45,6 +47,11 @@ def strips(vectors: Matrix, canvas: Canvas, top: float | None = None) -> list[Te
     shown = vectors[:, : canvas.width] / (top or 2 * float(vectors.std()) or 1.0)
     shown = shown.repeat(min(3, canvas.width // shown.shape[1]), axis=1)
     return picture(shown if in_shades(canvas) else shown.repeat(2, axis=0), canvas, signed=True)
+
+
+def tile(weight: float, light: bool) -> Style:
+    """A weight as a background, with the ink that reads on it."""
+    return _tile(round(weight * _LEVELS) if weight > 0 else 0, light)
 
 
 def sign_legend(canvas: Canvas) -> Text:
@@ -66,13 +73,21 @@ def _line(cells: Iterable[tuple[str, Style]]) -> Text:
 
 
 @cache
-def _shaded(level: int, signed: bool, canvas: Canvas) -> tuple[str, Style]:
+def _shaded(level: int, signed: bool, ascii_only: bool, light: bool) -> tuple[str, Style]:
     value = level / _LEVELS
     if signed:
-        mark, colour = _SIGNS[round(2 * value) + 2], series_colour(value > 0, canvas.light)
+        mark, colour = _SIGNS[round(2 * value) + 2], series_colour(value > 0, light)
     else:
-        mark, colour = shade(value, canvas.ascii_only), weight_colour(value, canvas.light)
-    return mark, Style(color=colour, bgcolor=_colour(0, signed, canvas.light))
+        mark, colour = shade(value, ascii_only), weight_colour(value, light)
+    return mark, Style(color=colour, bgcolor=_colour(0, signed, light))
+
+
+@cache
+def _tile(level: int, light: bool) -> Style:
+    background = Color.parse(_colour(level, False, light))
+    return Style(
+        color="#000000" if background.brightness > 0.5 else "#ffffff", bgcolor=background.hex
+    )
 
 
 @cache

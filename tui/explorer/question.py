@@ -21,11 +21,6 @@ class Question:
     rank: int | None = None  # a place in the beam, to study instead of the winner
     off: frozenset[Head] = frozenset()
 
-    @classmethod
-    def typed(cls, line: str) -> "Question":
-        source, arrow, target = line.partition("=>")
-        return cls(source.strip(), target.strip() if arrow else None)
-
     @property
     def line(self) -> str:
         return self.text if self.target is None else f"{self.text} => {self.target}"

@@ -46,7 +46,7 @@ def word_table(view: View, chosen: tuple[int, int], canvas: Canvas) -> Figure:
         line = Text.assemble(
             (padded(name, margin), CHOSEN if chosen == (row, 0) else "bold"),
             f" {percent(probability):>5} ",
-            (f"{drawn}  ", canvas.colour(0)),
+            (f"{drawn}  ", canvas.series(0)),
         )
         figure.spots[row, 0] = Region(0, row + 1, margin, 1)
         for place, rival in enumerate(runners_up(view, row)[1][:count], 1):
@@ -67,10 +67,10 @@ def beam_list(beam: Sequence[Sentence], shown: Sentence, chosen: int, canvas: Ca
         star = "*" if sentence.target_ids == shown.target_ids else " "
         text = Text.assemble(
             (f"{rank + 1}{star}", CHOSEN if rank == chosen else "bold"),
-            (f" {sentence.score:6.3f} ", canvas.colour(0)),
+            (f" {sentence.score:6.3f} ", canvas.series(0)),
             printable(sentence.text),
         )
-        lines = canvas.wrapped(text)
+        lines = canvas.lines(text)
         entries.append(Figure(lines, {rank: Region(0, 0, canvas.width, len(lines))}))
     figure = stacked(*entries)
     figure.chosen, figure.caption = chosen, "mean log-probability of a token"

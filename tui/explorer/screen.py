@@ -21,6 +21,7 @@ from tui.explorer.rivals import beam_list, runners_up, word_table
 from tui.explorer.sentence_screen import STYLESHEET, SentenceScreen, study_of
 from tui.explorer.view import View
 from tui.explorer.worked_cell import worked_cell
+from tui.panels.figure import workbench
 from tui.safe_text import printable
 
 _TABS = {
@@ -45,17 +46,15 @@ class ExplorerScreen(SentenceScreen):
     PANES = ("heads", "map", "cell", "words", "beam")
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
-            Binding(str(number), f"show('{pane}')", name, tooltip=purpose, show=False)
-            for number, (pane, (name, purpose)) in enumerate(_TABS.items(), 1)
+            Binding(str(number), f"show('{pane}')", purpose, show=False)
+            for number, (pane, (_, purpose)) in enumerate(_TABS.items(), 1)
         ),
         Binding("enter", "open", show=False),
         Binding("left_square_bracket", "next_map(-1)", "Previous head", show=False),
-        Binding(
-            "right_square_bracket", "next_map(1)", "Head", key_display="[ ]", tooltip="Next head"
-        ),
-        Binding("space", "switch", "Off", tooltip="Switch this head, or layer, off or on"),
-        Binding("0", "reset", "Reset", tooltip="All heads on, and the model's own translation"),
-        Binding("ctrl+t", "subwords", "Subwords", tooltip="Show subwords, or whole words"),
+        Binding("right_square_bracket", "next_map(1)", "Next head"),
+        Binding("space", "switch", "Off/on"),
+        Binding("0", "reset", "Reset"),
+        Binding("minus", "subwords", "Subwords"),
     ]
 
     def __init__(self, model: str, text: str, target: str | None = None) -> None:
@@ -115,16 +114,21 @@ class ExplorerScreen(SentenceScreen):
         if fresh:
             self._look_at_choices(view)
         panes["cell"].show(partial(worked_cell, view))
-        if not self.comparing:
-            panes["map"].show(partial(big_map, view))
-            return
-        panes["map"].show(partial(captioned_map, view, model_line(self.model, study)))
-        if isinstance(other := self.other, str):
-            panes["other"].show(lambda canvas: Figure(canvas.wrapped(printable(other))))
+        if self.comparing:
+            self._look_at_both(view)
         else:
-            theirs = view.changed(other, other.counterpart(view.place, study))
-            title = model_line(self.other_model or "", other)
-            panes["other"].show(partial(captioned_map, theirs, title))
+            panes["map"].show(partial(big_map, view))
+
+    def _look_at_both(self, view: View) -> None:
+        rows, other = len(view.map.rows), self.other
+        if isinstance(other, str):
+            self.panes["other"].show(lambda canvas: Figure(canvas.lines(printable(other))))
+        else:
+            theirs = view.changed(other, other.counterpart(view.place, view.study))
+            rows, title = max(rows, len(theirs.map.rows)), model_line(self.other_model or "", other)
+            self.panes["other"].show(partial(captioned_map, theirs, title, rows))
+        title = model_line(self.model, view.study)
+        self.panes["map"].show(partial(captioned_map, view, title, rows))
 
     def _look_at_choices(self, view: View) -> None:
         study = view.study
@@ -242,10 +246,9 @@ class ExplorerScreen(SentenceScreen):
             super().action_choose_model()
 
     def _likeliest_other(self) -> str:
-        """The newest other run, such as the demo's second, or else the pretrained model."""
-        models = [model for _, model in self.workbench.model_choices()]
-        others = [model for model in models if model not in (self.model, PRETRAINED)]
-        return others[-1] if others else PRETRAINED
+        """Another run, such as the demo's second, or else the pretrained model."""
+        models = (model for _, model in workbench(self).model_choices())
+        return next((model for model in models if model != self.model), PRETRAINED)
 
     def _compare_with(self, model: str) -> None:
         self.other_model, self.other = model, f"Loading {model_name(model)}..."
@@ -257,13 +260,15 @@ class ExplorerScreen(SentenceScreen):
         self._forget()  # its heads and tokens mean nothing to another model
         super().use_model(model)
 
-    def figure_to_save(self) -> tuple[str, Figure] | None:
+    def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
         if (view := self.view) is None:
             return None
         pane = self.panes[self.pane]
         if self.comparing:
-            return "comparison", beside([self.panes["map"].titled(), pane.titled()], gap=4)
+            return "comparison", beside(
+                [each.titled(colourless) for each in (self.panes["map"], pane)]
+            )
         if self.pane == "map":
             title = model_line(self.model, view.study)
             return view.place.name, saved_map(view, title, pane.canvas())
-        return self.pane, pane.titled()
+        return self.pane, pane.titled(colourless)

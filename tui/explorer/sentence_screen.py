@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from string import ascii_letters
-from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from textual import events, on
 from textual.app import ComposeResult
@@ -17,19 +17,21 @@ from textual.widgets import Footer, Input
 from textual.worker import Worker
 
 from engine.errors import UserError
+from tui.asking import sides
 from tui.explorer.figure import Figure
-from tui.explorer.heading import ActionProvider, Heading, model_name
+from tui.explorer.heading import Heading, model_name
 from tui.explorer.question import Question, Study
+from tui.panels.figure import workbench
 from tui.safe_text import printable
+from tui.saving import Kind
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
-    from tui.app import Workbench
 
 T = TypeVar("T")
 
 STYLESHEET = Path(__file__).with_name("classroom.tcss")
-FOLLOW_SECONDS = 1.5
+FOLLOW_SECONDS = 2.0
 
 
 def study_of(question: Question, translator: "Translator") -> Study:
@@ -41,7 +43,6 @@ def study_of(question: Question, translator: "Translator") -> Study:
 class SentenceScreen(Screen[None]):
     """Letters always begin a sentence, so every action has a digit, a sign or Ctrl."""
 
-    COMMANDS: ClassVar = {ActionProvider}
     AUTO_FOCUS = ""
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (150, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-flat"), (18, "-short"), (44, "-tall")]  # noqa: RUF012
@@ -50,9 +51,9 @@ class SentenceScreen(Screen[None]):
         Binding("tab", "next_pane(1)", show=False),
         Binding("shift+tab", "next_pane(-1)", show=False),
         Binding("backspace", "edit", "Edit the sentence", show=False),
-        Binding("ctrl+f", "fill", "Fill", tooltip="Fill the screen with this pane", priority=True),
-        Binding("ctrl+s", "save", "Save", tooltip="Save this figure as text or SVG"),
-        Binding("ctrl+o", "choose_model", "Model", tooltip="Choose another model"),
+        Binding("ctrl+f", "app.perform('zoom')", "Fill"),
+        Binding("ctrl+s", "save", "Save"),
+        Binding("ctrl+o", "choose_model", "Model"),
         Binding("equals_sign", "hold", "Hold or follow a training run's weights", show=False),
         # With priority, the focus moves before the next key of a fast typist is delivered.
         *(
@@ -65,14 +66,10 @@ class SentenceScreen(Screen[None]):
     def __init__(self, model: str, question: Question, tabs: dict[str, str], pane: str) -> None:
         super().__init__(classes=f"classroom -on-{pane}")
         self.model, self.question, self.pane = model, question, pane
-        self.heading = Heading(tabs, question.line)
+        self.heading = Heading(tabs)
         self.held = False
         self._weights: dict[str, Translator] = {}  # what each model's figures were made from
         self._work: Worker[None] | None = None
-
-    @property
-    def workbench(self) -> "Workbench":
-        return cast("Workbench", self.app)
 
     def compose(self) -> ComposeResult:
         yield self.heading
@@ -86,19 +83,24 @@ class SentenceScreen(Screen[None]):
         """Put the question to the model, and show what comes back."""
         raise NotImplementedError
 
-    def figure_to_save(self) -> tuple[str, Figure] | None:
+    def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
         raise NotImplementedError
 
     def models_shown(self) -> list[str]:
         return [self.model]
 
     def on_mount(self) -> None:
+        self.heading.write(self.question.line)
         self.heading.wait_for(self.model)
         self.action_show(self.pane)
         self.ask(self.question)
         self.set_interval(FOLLOW_SECONDS, self._follow)
 
     # Keeping up with the model
+
+    @property
+    def busy(self) -> bool:
+        return self._work is not None and not self._work.is_finished
 
     def ask(self, question: Question) -> None:
         self.question = question
@@ -112,7 +114,7 @@ class SentenceScreen(Screen[None]):
                 self._weights[model] = newest
             return fn(self._weights[model])
 
-        return await self.workbench.models.call(model, job)
+        return await workbench(self).models.call(model, job)
 
     async def _consult_or_explain(self) -> None:
         try:
@@ -121,7 +123,7 @@ class SentenceScreen(Screen[None]):
             self.heading.explain(str(error))
 
     def _follow(self) -> None:
-        if self.is_active and not (self._work and not self._work.is_finished):
+        if self.is_active and not self.busy:
             self._work = self.run_worker(self._catch_up, group="model", exclusive=True)
 
     async def _catch_up(self) -> None:
@@ -129,7 +131,8 @@ class SentenceScreen(Screen[None]):
             if self.held and model in self._weights:
                 continue
             with suppress(UserError, OSError):  # it has no weights yet
-                newest = await self.workbench.models.call(model, lambda translator: translator)
+                await workbench(self).models.preload(model)
+                newest = await workbench(self).models.call(model, lambda translator: translator)
                 if newest is not self._weights.get(model):
                     await self._consult_or_explain()
                     return
@@ -142,7 +145,7 @@ class SentenceScreen(Screen[None]):
         self.choose_model("Which model?", self.use_model)
 
     def choose_model(self, prompt: str, chosen: Callable[[str], None]) -> None:
-        choices = self.workbench.model_choices()
+        choices = workbench(self).model_choices()
         self.offer(prompt, ((name, partial(chosen, model)) for name, model in choices))
 
     def use_model(self, model: str) -> None:
@@ -179,9 +182,8 @@ class SentenceScreen(Screen[None]):
     @on(Input.Submitted)
     def _submitted(self, event: Input.Submitted) -> None:
         event.stop()
-        typed = Question.typed(event.value)
         self.action_show(self.pane)
-        self.ask(Question(typed.text, typed.target, off=self.question.off))
+        self.ask(Question(*sides(event.value), off=self.question.off))
 
     # Panes
 
@@ -199,20 +201,13 @@ class SentenceScreen(Screen[None]):
             self.pane = pane
 
     def on_descendant_focus(self) -> None:
-        if self.focused and self.focused.id in self.PANES:
-            self.set_pane(self.focused.id)
+        if self.focused and (pane := self.focused.id) and pane in self.PANES:
+            self.set_pane(pane)
 
     def action_next_pane(self, step: int) -> None:
         here = self.PANES.index(self.pane) if self.pane in self.PANES else 0
         typing = self.focused is self.heading.input
         self.action_show(self.pane if typing else self.PANES[(here + step) % len(self.PANES)])
-
-    def action_fill(self) -> None:
-        if self.maximized is None:
-            self.maximize(self.query_one(f"#{self.pane}"), container=False)
-            self.action_show(self.pane)
-        else:
-            self.minimize()
 
     def action_back(self) -> None:
         if self.focused is self.heading.input:
@@ -222,11 +217,12 @@ class SentenceScreen(Screen[None]):
             self.dismiss()
 
     def action_save(self) -> None:
-        if (saved := self.figure_to_save()) is None:
+        saves = [("Text", partial(self._save, "txt")), ("SVG", partial(self._save, "svg"))]
+        self.offer("Save this figure as...", saves)
+
+    def _save(self, kind: Kind) -> None:
+        if saved := self.figure_to_save(colourless=kind == "txt"):
+            name, figure = saved
+            workbench(self).save_text(figure.text, f"{model_name(self.model)} {name}", kind)
+        else:
             self.notify("There is no figure to save yet.")
-            return
-        name, figure = saved
-        save = partial(self.workbench.save_text, figure.text, f"{model_name(self.model)} {name}")
-        self.offer(
-            "Save this figure", [("Text", partial(save, "txt")), ("SVG", partial(save, "svg"))]
-        )

@@ -101,7 +101,7 @@ def _steps(
     ]
     return [
         Text.assemble(
-            (f"{number} {name}".ljust(_STEP), canvas.colour(0)), f"{working} = ", (result, "bold")
+            (f"{number} {name}".ljust(_STEP), canvas.series(0)), f"{working} = ", (result, "bold")
         )
         for number, (name, working, result) in enumerate(steps, 1)
     ]
@@ -131,7 +131,7 @@ def _table(view: View, working: Working, query: int, key: int, canvas: Canvas) -
         drawn = bar(np.nan_to_num(working.weights[i]), bar_width, canvas.ascii_only)
         lines.append(
             Text.assemble(
-                (numbers, CHOSEN if i == key else ""), (f" {drawn} ", canvas.colour(0)), shares[i]
+                (numbers, CHOSEN if i == key else ""), (f" {drawn} ", canvas.series(0)), shares[i]
             )
         )
     name = "sum" if len(shown) == len(names) else f"sum of all {len(names)} keys"

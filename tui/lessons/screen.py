@@ -1,5 +1,6 @@
 """The lessons: each one's text, its live figure, and the code that it names."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -13,19 +14,29 @@ from textual.highlight import highlight
 from textual.widgets import Markdown, Static
 
 from engine.errors import UserError
+from engine.runs import Run
+from tui.asking import sides
 from tui.explorer.figure import Canvas, Figure
 from tui.explorer.pane import Pane
 from tui.explorer.question import Question, Study
 from tui.explorer.sentence_screen import STYLESHEET, SentenceScreen, study_of
 from tui.lessons.painter import Painter
 from tui.lessons.texts import FILES, Lesson, read_lesson, source_of, teachers_folder
-from tui.safe_text import printable
+from tui.panels.figure import set_titles, workbench
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
-FIRST_SENTENCE = "I want the red book."
 _NUMBERS = range(1, len(FILES) + 1)
+
+
+def _first_sentence(model: str) -> str:
+    """For a run from another language than English, one of its pinned sentences."""
+    with suppress(UserError, OSError):
+        run = Run(Path(model))
+        if (corpus := run.corpus()) and corpus.source_language != "en" and (pins := run.pins()):
+            return pins[0]
+    return "I want the red book."
 
 
 def _measure(
@@ -51,9 +62,9 @@ class LessonsScreen(SentenceScreen):
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(n), f"lesson({n})", f"Lesson {n}", show=False) for n in _NUMBERS),
         Binding("pageup", "turn_page(-1)", "Previous lesson", show=False, priority=True),
-        Binding("pagedown", "turn_page(1)", "Next", tooltip="Next lesson", priority=True),
+        Binding("pagedown", "turn_page(1)", "Next lesson", priority=True),
         Binding("space", "turn_page(1)", show=False),
-        Binding("tab", "next_pane(1)", "Text, code", tooltip="Read the text, or the code"),
+        Binding("tab", "next_pane(1)", "Text, code"),
         Binding("left_square_bracket", "turn(-1)", "Previous head or layer", show=False),
         Binding("right_square_bracket", "turn(1)", "Next head or layer", show=False),
         Binding("enter", "run_experiment", "Run the warm-up experiment", show=False),
@@ -61,7 +72,7 @@ class LessonsScreen(SentenceScreen):
 
     def __init__(self, model: str, text: str | None = None) -> None:
         tabs = {f"lesson({number})": str(number) for number in _NUMBERS}
-        super().__init__(model, Question.typed(text or FIRST_SENTENCE), tabs, "figure")
+        super().__init__(model, Question(*sides(text or _first_sentence(model))), tabs, "figure")
         self.number = 1
         self.figure = Pane("Figure", "figure")
         self.painter: Painter | None = None
@@ -110,11 +121,11 @@ class LessonsScreen(SentenceScreen):
         try:
             lesson = read_lesson(self.number, teachers_folder())
         except (UserError, OSError) as error:
-            self.notify(printable(str(error)), severity="warning", markup=False)
+            workbench(self).tell(str(error), problem=True)
             lesson = read_lesson(self.number, None)
         self.heading.select(f"lesson({self.number})")
         reading = self.query_one(Reading)
-        reading.border_title = Content(f"{self.number}. {lesson.title}")
+        set_titles(reading, f"{self.number}. {lesson.title}")
         reading.query_one(Markdown).update(lesson.body)
         reading.scroll_home(animate=False)
         self.query_one(Listing).query_one(Static).update(_listing(lesson))
@@ -138,7 +149,7 @@ class LessonsScreen(SentenceScreen):
         return action != "run_experiment" or self.number == _NUMBERS[-1]
 
     def action_run_experiment(self) -> None:
-        self.workbench.action_experiment()
+        workbench(self).action_experiment()
 
     @on(Pane.Moved)
     def _moved(self, event: Pane.Moved) -> None:
@@ -153,8 +164,9 @@ class LessonsScreen(SentenceScreen):
             case True, int(stop) | (int(stop), int()):
                 self._stop_at(stop)
 
-    def figure_to_save(self) -> tuple[str, Figure] | None:
-        return (Path(FILES[self.number - 1]).stem, self.figure.titled()) if self.painter else None
+    def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
+        name = Path(FILES[self.number - 1]).stem
+        return (name, self.figure.titled(colourless)) if self.painter else None
 
 
 def _listing(lesson: Lesson) -> Content:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from rich.text import Text
 
 from engine.decoding.translator import Translator
@@ -9,6 +10,7 @@ from engine.decoding.xray import switched_off
 from tui.explorer.big_map import big_map
 from tui.explorer.figure import Canvas, Figure, flowed, label, padded, stacked, widest
 from tui.explorer.overview import small_maps
+from tui.explorer.pixels import Matrix
 from tui.explorer.question import Place, Study
 from tui.explorer.view import View
 from tui.explorer.worked_cell import worked_cell
@@ -42,7 +44,9 @@ def heads(translator: Translator, study: Study, turn: int) -> Painter:
     for head in study.heads(layer):
         starts.append(View(study, Place(*head)))
         with switched_off(translator.model, [head]):
-            without.append(translator.translate(study.usual.source).text)
+            chances = translator.xray(study.xray.sentence).token_probabilities()
+            text = translator.translate(study.usual.source).text
+        without.append((text, _loss(chances)))
 
     def paint(stop: int, canvas: Canvas) -> Figure:
         views = [view.at_strongest(stop) for view in starts]
@@ -51,7 +55,6 @@ def heads(translator: Translator, study: Study, turn: int) -> Painter:
         figure = stacked(_side_by_side(views, room), table, gap=1)
         count, width = len(views), study.layer(layer).query.shape[-1]
         figure.title = f"{layer.layer_name}: {count} head{'s' * (count > 1)} of {width} channels"
-        figure.chosen = None
         return figure
 
     return Painter(paint, len(starts[0].map.rows), "Left, Right: word   [ ]: layer")
@@ -62,27 +65,31 @@ def _side_by_side(views: list[View], canvas: Canvas) -> Figure:
     rows, columns = views[0].map.weights.shape
     across = min(len(views), canvas.width // (4 * columns + 10))
     if across and (height := canvas.height // -(-len(views) // across) - 1) >= rows + 1:
-        each = canvas.sized(canvas.width // across - 2, height - 1)
+        each = canvas.sized(canvas.width // across - 2, height - (across < len(views)))
         maps = [
-            stacked([Text(f"head {number}", canvas.colour(0))], big_map(view, each))
+            stacked([Text(f"head {number}", canvas.series(0))], big_map(view, each))
             for number, view in enumerate(views, 1)
         ]
-        return flowed(maps, canvas.width)
-    sizes = [small_maps(views, canvas, zoom) for zoom in (3, 2, 1)]
-    return next((size for size in sizes if len(size.lines) <= canvas.height), sizes[-1])
+        return replace(flowed(maps, canvas.width), chosen=None)
+    return small_maps(views, canvas)
 
 
-def _habits(views: list[View], without: list[str], canvas: Canvas) -> list[Text]:
+def _habits(views: list[View], without: list[tuple[str, float]], canvas: Canvas) -> list[Text]:
     asker = label(views[0].map.rows[views[0].row])
     looks = [
         f"{label(view.map.columns[view.column])} {view.map.weights[view.row, view.column]:.0%}"
         for view in views
     ]
-    heading = f"{asker} looks most at"
+    heading, study = f"{asker} looks at", views[0].study
     width = widest([heading, *looks]) + 2
-    lines = [Text(f"head  {padded(heading, width)}with this head off, it writes", "dim")]
-    for number, (look, text) in enumerate(zip(looks, without, strict=True), 1):
-        same = text == views[0].study.usual.text
-        result = ("the same", "dim") if same else (printable(text), "bold")
-        lines.append(Text.assemble((f"{number:<6}", canvas.colour(0)), padded(look, width), result))
+    lines = [Text(f"head  {padded(heading, width)}if off: loss, and what it writes", "dim")]
+    for number, (look, (text, loss)) in enumerate(zip(looks, without, strict=True), 1):
+        change = loss - _loss(study.xray.token_probabilities())
+        result = ("the same", "dim") if text == study.usual.text else (printable(text), "bold")
+        parts = (f"{number:<6}", canvas.series(0)), padded(look, width), f"{change:+.2f}  ", result
+        lines.append(Text.assemble(*parts))
     return lines
+
+
+def _loss(chances: Matrix) -> float:
+    return float(-np.log(chances.clip(min=1e-30)).mean())

@@ -40,7 +40,7 @@ def masks(_translator: Translator, study: Study, turn: int) -> Painter:
 
     def paint(stop: int, canvas: Canvas) -> Figure:
         mean = sum(losses) / len(losses)
-        below = [*canvas.wrapped(hiding, "dim"), Text(f"Mean loss {mean:.3f}", "bold")]
+        below = [*canvas.lines(hiding, "dim"), Text(f"Mean loss {mean:.3f}", "bold")]
         room = canvas.sized(canvas.width - margin - 16, canvas.height - len(below))
         drawn = big_map(start.at_strongest(stop), room)
         column = [Text()] * len(drawn.lines)
@@ -82,7 +82,7 @@ def beam(translator: Translator, study: Study, turn: int) -> Painter:
         for score, text, wins in spelled[step]:
             text, room = printable(text), max(4, canvas.width - 8)
             tail = text if len(text) <= room else "~" + text[1 - room :]
-            line = (f"{score:5.2f} ", canvas.colour(0)), "* " if wins else "  ", tail
+            line = (f"{score:5.2f} ", canvas.series(0)), "* " if wins else "  ", tail
             lines.append(Text.assemble(*line))
         return lines
 

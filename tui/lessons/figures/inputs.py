@@ -29,6 +29,7 @@ from tui.lessons.painter import Painter
 
 _NEIGHBOURS = 8
 _POSITIONS = 64
+_SAMPLES = 40
 
 
 def tokens(translator: Translator, study: Study, _turn: int) -> Painter:
@@ -45,36 +46,37 @@ def tokens(translator: Translator, study: Study, _turn: int) -> Painter:
         else f"One vocabulary of {source_size:,} subwords serves both languages"
     )
 
-    def paint(stop: int, canvas: Canvas) -> Figure:
-        parts, first = [], 0
+    pieces = tokenizer.source.pieces
+    spread = np.linspace(len(MARKS), len(pieces) - 1, _SAMPLES).astype(int).tolist()
+
+    def paint(_stop: int, canvas: Canvas) -> Figure:
+        parts = []
         for (verb, vocabulary, ids), axis in zip(sides, axes, strict=True):
             words = sum(word not in MARKS[: END + 1] for word in axis.words)
             heading = Text.assemble(
                 (verb, "bold"), f" {words} words and signs as {len(ids)} tokens"
             )
-            chips = _chips(vocabulary, ids, axis, first, canvas)
-            parts.append(stacked([heading], chips))
-            first += len(ids)
-        figure = stacked(*parts, canvas.wrapped(f"{about}.", "dim"), gap=1)
-        chosen = figure.spots[stop]
-        figure.lines[chosen.y].stylize("underline", chosen.x, chosen.right)
-        figure.chosen, figure.title = stop, "Tokens, over their numbers"
+            parts.append(stacked([heading], _chips(vocabulary, ids, axis, canvas)))
+        sample = [
+            Figure([Text.assemble((f"{i} ", "dim"), label(pieces[i]))])
+            for i in spread[:: 1 if canvas.height > 20 else 4]
+        ]
+        listed = [line for line in flowed(sample, canvas.width).lines if line]
+        figure = stacked(*parts, stacked(canvas.lines(f"{about}. A sample:"), listed), gap=1)
+        figure.title = "Tokens, over their numbers"
         return figure
 
-    return Painter(paint, len(sentence.source_ids) + len(sentence.target_ids), "")
+    return Painter(paint, 1, "The tokens of one word share a colour")
 
 
-def _chips(
-    vocabulary: Vocabulary, ids: Sequence[int], axis: Axis, first: int, canvas: Canvas
-) -> Figure:
-    """The tokens of one word share a colour."""
+def _chips(vocabulary: Vocabulary, ids: Sequence[int], axis: Axis, canvas: Canvas) -> Figure:
     word_of = {token: word for word, group in enumerate(axis.groups) for token in group}
     chips = []
     for index, token in enumerate(ids):
-        name, colour = label(vocabulary.pieces[token], 30), canvas.colour(word_of.get(index, 0) % 2)
+        name, colour = label(vocabulary.pieces[token], 30), canvas.series(word_of.get(index, 0) % 2)
         width = widest([name, str(token)]) + 2
         lines = [Text(padded(f" {name}", width), f"{CHOSEN} {colour}"), Text(f" {token}")]
-        chips.append(Figure(lines, {first + index: Region(0, 0, width, 2)}))
+        chips.append(Figure(lines))
     return flowed(chips, canvas.width, gap=1)
 
 

@@ -20,7 +20,7 @@ from engine.training.schedule import Schedule
 from tui.drawing.bars import Bar, bar_chart
 from tui.drawing.experiment import gradient_columns
 from tui.drawing.plot import Curve, plot
-from tui.explorer.figure import Canvas, Figure, beside, label, stacked
+from tui.explorer.figure import Canvas, Figure, beside, flowed, label, stacked
 from tui.explorer.pixels import Matrix
 from tui.explorer.question import ARCHITECTURES, Study
 from tui.lessons.painter import Painter
@@ -33,42 +33,26 @@ _FORMULAS = {"fg": "x = Norm(x + f(x))", "preln": "x = x + f(Norm(x))"}
 _DIAGRAMS = {
     "fg": """\
    x
-   ├──────┐
-   │    [ f ]
-  (+)─────┘
-[ Norm ]
+   ├───────┐
+   │    ┌──┴───┐
+   │    │  f   │
+   │    └──┬───┘
+  (+)──────┘
+┌──┴───┐
+│ Norm │
+└──┬───┘
    v""",
     "preln": """\
    x
-   ├──────┐
-   │   [ Norm ]
-   │    [ f ]
-  (+)─────┘
+   ├───────┐
+   │    ┌──┴───┐
+   │    │ Norm │
+   │    └──┬───┘
+   │    ┌──┴───┐
+   │    │  f   │
+   │    └──┬───┘
+  (+)──────┘
    v""",
-}
-_LARGE_DIAGRAMS = {
-    "fg": """\
-    x
-    ├───────────┐
-    │       ┌───┴───┐
-    │       │   f   │
-    │       └───┬───┘
-   (+)──────────┘
-┌───┴───┐
-│ Norm  │
-└───┬───┘
-    v""",
-    "preln": """\
-    x
-    ├───────────┐
-    │       ┌───┴───┐
-    │       │ Norm  │
-    │       └───┬───┘
-    │       ┌───┴───┐
-    │       │   f   │
-    │       └───┬───┘
-   (+)──────────┘
-    v""",
 }
 _IN_ASCII = str.maketrans("─│├┌┐└┘┬┴", "-|+++++++")
 
@@ -78,32 +62,28 @@ def wirings(translator: Translator, study: Study, _turn: int) -> Painter:
     sizes = {arch: running_sizes(translator.model, ids, arch) for arch in _BOTH}
     tokens = study.xray.attention["encoder"][0].rows.tokens
     layers = range(1, study.config.model.encoder_layers + 1)
-    stages = ["input", *(f"{i} {name}" for i in layers for name in ("attention", "feed-fwd"))]
+    stages = ["input", *(f"{name} {i}" for i in layers for name in ("attn", "ff"))]
 
     def paint(stop: int, canvas: Canvas) -> Figure:
         top = max(float(each[:, stop].max()) for each in sizes.values())
-        half, large = canvas.width // 2 - 1, canvas.height >= 14 + len(stages)
+        half = canvas.width if canvas.width < 70 else canvas.width // 2 - 1
         halves = []
         for index, arch in enumerate(_BOTH):
-            colour = canvas.colour(index)
+            colour = canvas.series(index)
             name = ARCHITECTURES[arch] + " (this model)" * (arch == own)
             heading = [Text(name.ljust(half), f"bold {colour}"), Text(_FORMULAS[arch])]
-            below = large or canvas.height >= 9 + len(stages) or half < 34
-            art = (_LARGE_DIAGRAMS if large else _DIAGRAMS)[arch]
-            diagram = Figure(_diagram(art, colour, canvas))
-            column = sizes[arch][:, stop].tolist()
-            bars = [
-                Bar(stage if below else stage[:5], size, colour)
-                for stage, size in zip(stages, column, strict=True)
-            ]
-            width = half if below else half - diagram.width - 1
+            diagram = Figure(_diagram(_DIAGRAMS[arch], colour, canvas))
+            column = zip(stages, sizes[arch][:, stop].tolist(), strict=True)
             drawn = bar_chart(
-                bars, width, ascii_only=canvas.ascii_only, top=top, number_format=".2f"
+                [Bar(stage, size, colour) for stage, size in column],
+                half - diagram.width - 2,
+                ascii_only=canvas.ascii_only,
+                top=top,
+                number_format=".2f",
             )
             chart = Figure([Text("size of x after", "dim"), *drawn.split("\n")])
-            body = stacked(diagram, chart, gap=large) if below else beside([diagram, chart], gap=1)
-            halves.append(stacked(heading, body))
-        figure = beside(halves)
+            halves.append(stacked(heading, beside([diagram, chart]), gap=canvas.height > 13))
+        figure = flowed(halves, canvas.width)
         figure.title = f"{label(tokens[stop])} through the encoder (size is root mean square)"
         return figure
 
@@ -141,20 +121,20 @@ def warm_up(translator: Translator, study: Study, turn: int) -> Painter:
     def paint(_stop: int, canvas: Canvas) -> Figure:
         tall = canvas.height >= 20 or canvas.width < 70
         each = canvas if tall else canvas.sized(canvas.width // 2 - 1)
-        curves = [Curve(steps, factors, canvas.colour(2))]
+        curves = [Curve(steps, factors, canvas.series(2))]
         height = max(5, min(14, canvas.height - (14 if tall else 3)))
         rates = [
             Text(f"This model: {warming}", "bold"),
             Text("share of the peak rate, by step", "dim"),
             *plot(curves, each.width, height, ascii_only=canvas.ascii_only).split("\n"),
         ]
-        columns = [(ARCHITECTURES[a], gradients[a], canvas.colour(i)) for i, a in enumerate(_BOTH)]
+        columns = [(ARCHITECTURES[a], gradients[a], canvas.series(i)) for i, a in enumerate(_BOTH)]
         bars = [
             Text("Untrained: gradient on this sentence", "bold"),
             *gradient_columns(columns, each.width, ascii_only=canvas.ascii_only).split("\n"),
         ]
         both = stacked(rates, bars, gap=1) if tall else beside([Figure(rates), Figure(bars)])
-        invitation = Text(" Enter: run the experiment ", f"bold reverse {canvas.colour(1)}")
+        invitation = Text(" Enter: run the experiment ", f"bold reverse {canvas.series(1)}")
         figure = stacked(both, [invitation], gap=tall)
         figure.title = "The first steps of training"
         return figure
