@@ -33,7 +33,7 @@ WARMUP_SETTINGS: Settings = {
     "decoder_layers": 6,
     "vocab_size": 1000,
     "optimizer": "adam",
-    "lr": 5e-3,
+    "lr": 9e-3,
     "schedule": "constant",
     "steps": 300,
     "batch_tokens": 500,

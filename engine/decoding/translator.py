@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from engine.decoding.lean import lean
 from engine.decoding.results import (
     DEFAULT_BEAM,
     WIDEST_BEAM,
@@ -47,7 +48,7 @@ class Translator:
     ) -> "Translator":
         """Open a run by name or path, an exported model, or `pretrained`."""
         file = ModelFile.load(find_weights(model, runs_dir))
-        return cls(file.model().to(device), file.description, workers)
+        return cls(lean(file.model().to(device)), file.description, workers)
 
     def translate(self, line: str, beam: int = DEFAULT_BEAM) -> Translation:
         return self.translate_many([line], beam)[0]

@@ -1,0 +1,29 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from engine.config import Config
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_api_examples_run():
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
+    names = {}
+    for example in examples:
+        exec(example, names)
+    assert names["run"].name == "mine"
+
+
+def test_every_setting_is_documented():
+    manual = (ROOT / "docs/training.md").read_text()
+    settings = set(Config.of({}).flat()) - {"preset"}
+    assert {name for name in settings if f"`{name}`" not in manual} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
