@@ -1,5 +1,6 @@
 """The processes that train one run together. Usually there is just one."""
 
+import gc
 import os
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -52,5 +53,9 @@ class Team:
         return tensor
 
     def leave(self) -> None:
+        """Only once the learner is let go of. If its DDP module outlived the group, it would
+        end gloo's threads while holding the GIL, which they may be waiting for.
+        """
         if self.place.size > 1:
+            gc.collect()
             distributed.destroy_process_group()

@@ -33,7 +33,20 @@ class StoppedWhilePreparing(Exception):
 
 def lead(journal: Journal, place: Place, told_to_stop: Callable[[], bool]) -> None:
     """Train a run until its budget is spent or it is stopped."""
-    run, team = journal.run, Team.join(place)
+    team = Team.join(place)
+    _lead(journal, team, told_to_stop)
+    team.leave()
+
+
+def follow(place: Place) -> None:
+    """Be one of the other ranks. They need the corpus, but never touch the run's folder."""
+    team = Team.join(place)
+    _follow(team)
+    team.leave()
+
+
+def _lead(journal: Journal, team: Team, told_to_stop: Callable[[], bool]) -> None:
+    run = journal.run
 
     def stopping() -> bool:
         return told_to_stop() or run.request() == "stop"
@@ -48,7 +61,6 @@ def lead(journal: Journal, place: Place, told_to_stop: Callable[[], bool]) -> No
     except StoppedWhilePreparing:
         journal.update(state="stopped", message="", progress=None)
         team.from_leader(None)
-        team.leave()
         return
     try:
         while not recorder.budget.is_spent() and not stopping():
@@ -65,25 +77,22 @@ def lead(journal: Journal, place: Place, told_to_stop: Callable[[], bool]) -> No
         if is_lost_rank(error):
             recorder.save()  # ranks talk before a step's update, so the weights are whole
         raise
-    team.leave()
     recorder.close()
 
 
-def follow(place: Place) -> None:
-    """Be one of the other ranks. They need the corpus, but never touch the run's folder."""
-    team = Team.join(place)
+def _follow(team: Team) -> None:
     plan: Plan | None = team.from_leader()
     if plan is None:
-        team.leave()
         return
-    corpus = CachedCorpus(plan.config.data)
+    data = plan.config.data
+    corpus = CachedCorpus(data)
     if corpus.facts().fingerprint != plan.facts.fingerprint:
-        raise UserError(f"Rank {place.rank} has another {plan.config.data.data} than rank 0 has.")
-    learner = _learner(plan, corpus.dataset(plan.tokenizer, plan.config.data.max_length), team)
+        raise UserError(f"Rank {team.place.rank} has another {data.data} than rank 0 has.")
+    learner = _learner(plan, corpus.dataset(plan.tokenizer, data.max_length), team)
+    del plan, corpus
     while True:
         instruction: Instruction = team.from_leader()
         if instruction.action == "end":
-            team.leave()
             return
         if instruction.action == "step":
             learner.step(instruction.step, instruction.rate_factor)

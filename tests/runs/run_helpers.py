@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import os
 import random
+import socket
 import sys
 import time
 from contextlib import suppress
@@ -74,7 +75,7 @@ def _call(environment, function, arguments):
 
 
 def exit_code(process):
-    process.join(300)
+    process.join(120)
     return process.exitcode
 
 
@@ -84,7 +85,7 @@ def signal_at(step, number, status):
         os.kill(os.getpid(), number)
 
 
-def wait_for(condition, patience=300):
+def wait_for(condition, patience=120):
     deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"
@@ -111,6 +112,11 @@ def wait_for_progress(run):
         return status.step > step
 
     wait_for(moved)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def has_ended(process):

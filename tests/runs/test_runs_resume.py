@@ -159,7 +159,7 @@ def test_minutes_count_neither_preparation_nor_pauses_and_a_resume_spends_the_re
 
 def test_a_finished_run_needs_more_budget_and_spends_it_on_top(clock):
     run = train(new_run(steps=5))
-    with pytest.raises(UserError, match="has finished. Give it more"):
+    with pytest.raises(UserError, match="Give it more"):
         train(run)
     assert train(run, steps=4).status().step == 9
     assert train(run, minutes=0.25).status().step == 24

@@ -1,0 +1,162 @@
+"""Two real processes, talking over gloo on loopback."""
+
+import ipaddress
+import os
+import signal
+import subprocess
+import sys
+from functools import partial
+
+import psutil
+import pytest
+from run_helpers import (
+    ATTENTUI,
+    ENDLESS,
+    assert_identical,
+    assert_whole,
+    checkpoint,
+    exit_code,
+    free_port,
+    has_ended,
+    metrics,
+    new_run,
+    signal_at,
+    spawn,
+    train,
+    wait_for,
+    wait_for_progress,
+    wait_for_state,
+)
+
+from engine import runs
+from engine.errors import UserError
+from engine.training.ranks import RENDEZVOUS, Place, own_place
+from engine.training.worker import assist
+
+NO_DROPOUT = {"dropout": 0, "inner_dropout": 0}  # each rank draws its own
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+
+
+def two_ranks(run, meeting, on_status=None):
+    """Started as a launcher would, less its cost."""
+    shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", **LOOPBACK}
+    shared[RENDEZVOUS] = meeting.as_uri()
+    leader = spawn(train, run, on_status, RANK="0", **shared)
+    return leader, spawn(assist, Place(1, 2), RANK="1", **shared)
+
+
+def assert_same_training(run, other):
+    for name in ("tokens", "loss", "grad_norm"):
+        ours, theirs = ([record[name] for record in metrics(r)] for r in (run, other))
+        assert ours == pytest.approx(theirs, rel=1e-4)
+    theirs = checkpoint(other).tensors
+    for name, ours in checkpoint(run).tensors.items():
+        assert (ours - theirs[name]).norm() <= 1e-3 * ours.norm(), name
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"accumulate": 3, "optimizer": "adam", "clip": 0.5}, {"batch_sentences": 1}],
+    ids=["plain", "accumulating", "with nothing for one rank"],
+)
+def test_two_ranks_make_the_update_that_one_process_makes(tmp_path, settings):
+    run = new_run(steps=4, **NO_DROPOUT, **settings)
+    assert list(map(exit_code, two_ranks(run, tmp_path / "meeting"))) == [0, 0]
+    assert run.status().device.endswith("2 ranks")
+    alone = train(new_run(steps=4, **NO_DROPOUT, **settings | {"accumulate": 1}))
+    assert_same_training(run, alone)
+
+
+def test_a_killed_leader_ends_the_other_rank_and_two_ranks_resume_exactly(tmp_path):
+    straight, run = new_run(steps=6), new_run(steps=6, checkpoint_seconds=1e-9)
+    assert list(map(exit_code, two_ranks(straight, tmp_path / "first"))) == [0, 0]
+    ranks = two_ranks(run, tmp_path / "second", partial(signal_at, 3, signal.SIGKILL))
+    assert list(map(exit_code, ranks)) == [-9, 1]
+    assert run.status().state == "dead"
+    assert list(map(exit_code, two_ranks(run, tmp_path / "third"))) == [0, 0]
+    assert_identical(run, straight)
+
+
+def stop_at(run, message, status):
+    if status.message == message:
+        run.leave_request("stop")
+
+
+@pytest.mark.parametrize("task", ["Learning the vocabulary", "Building the model"])
+def test_a_stop_while_preparing_ends_both_ranks(tmp_path, monkeypatch, task):
+    monkeypatch.setenv("ATTENTUI_CACHE", str(tmp_path))
+    run = new_run(steps=ENDLESS)
+    ranks = two_ranks(run, tmp_path / "meeting", partial(stop_at, run, task))
+    assert list(map(exit_code, ranks)) == [0, 0]
+    assert (run.status().state, run.status().step) == ("stopped", 0)
+
+
+def test_a_run_moves_from_one_process_to_two_under_torchrun_and_back():
+    settings = {"schedule": "constant", **NO_DROPOUT}
+    run = train(new_run(steps=2, **settings))
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
+    torchrun += [
+        "--master-addr=127.0.0.1",
+        "--local-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
+    done = subprocess.run(
+        [*torchrun, ATTENTUI, "resume", run.name, "--steps=2", "--plain"],
+        env=os.environ | LOOPBACK,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("finished at step 4") == 1
+    assert run.status().device.endswith("2 ranks")
+    assert_same_training(train(run, steps=2), train(new_run(steps=6, **settings)))
+
+
+def launched_on_two_devices():
+    """The run, and its launcher, torchrun and ranks."""
+    run = new_run(steps=ENDLESS, devices="cpu,cpu")
+    runs.launch(run)
+    launcher = psutil.Process(run.pid())
+    wait_for_progress(run)
+    return run, [launcher, *launcher.children(recursive=True)]
+
+
+def test_devices_stay_on_loopback_pause_and_end_resumably_when_a_rank_is_killed():
+    run, family = launched_on_two_devices()
+    addresses = [each.laddr.ip for process in family for each in process.net_connections()]
+    assert addresses and all(ipaddress.ip_address(ip).is_loopback for ip in addresses)
+    runs.pause(run)
+    wait_for_state(run, "paused")
+    assert_whole(run)
+    runs.resume(run)
+    wait_for_progress(run)
+
+    next(process for process in family if process.environ().get("RANK") == "1").kill()
+    wait_for_state(run, "failed")
+    wait_for(lambda: all(map(has_ended, family)))
+    assert "processes died" in run.status().message
+    assert_whole(run)
+    assert_whole(train(run, steps=2, device="cpu"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("victim", [0, 1], ids=["the launcher", "torchrun"])
+def test_ranks_that_lose_their_parents_train_on_and_can_be_stopped(victim):
+    run, family = launched_on_two_devices()
+    family[victim].kill()
+    wait_for_progress(run)
+    wait_for_progress(run)
+    runs.stop(run)
+    wait_for_state(run, "stopped")
+    wait_for(lambda: all(map(has_ended, family)))
+    assert_whole(run)
+
+
+def test_slurm_tasks_know_their_places_and_need_an_address(monkeypatch):
+    for name, value in {"PROCID": "5", "STEP_NUM_TASKS": "8", "LOCALID": "1"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    with pytest.raises(UserError, match="Set MASTER_ADDR"):
+        own_place()
+    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+    monkeypatch.setenv("MASTER_PORT", "29500")
+    assert own_place() == Place(rank=5, size=8, local_rank=1, local_size=1)

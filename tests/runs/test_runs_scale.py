@@ -1,0 +1,58 @@
+"""Large corpora are prepared once, within bounded memory."""
+
+import json
+import random
+import resource
+import sys
+import time
+
+import pytest
+from run_helpers import exit_code, spawn, train
+
+from engine.runs import create_run
+
+
+def write_large_corpus(path, pairs):
+    """Sentences of 4 to 16 made-up words, whose frequencies fall off as a real language's do."""
+    dice = random.Random(0)
+    syllables = [consonant + vowel for consonant in "bcdfglmnprstv" for vowel in "aeiouéñ"]
+    words = ["".join(dice.choices(syllables, k=1 + len(str(rank)) // 2)) for rank in range(60_000)]
+    with path.open("w", encoding="utf-8") as file:
+        for _ in range(pairs):
+            ranks = [int(len(words) ** dice.random()) for _ in range(dice.randint(4, 16))]
+            source = " ".join(words[rank] for rank in ranks)
+            file.write(f"{source.capitalize()}.\t{source[::-1].capitalize()}.\n")
+    return path
+
+
+def train_and_measure(run):
+    shares = {}
+    train(run, lambda status: shares.setdefault(status.message, []).append(status.progress))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak *= 1 if sys.platform == "darwin" else 1024
+    measured = {"peak_bytes": peak, "cpu_seconds": time.process_time(), "shares": shares}
+    (run.path / "measured.json").write_text(json.dumps(measured))
+
+
+def start_on(data):
+    run = create_run({"data": data, "langs": "en-es", "preset": "quick", "steps": 1, "threads": 1})
+    worker = spawn(train_and_measure, run)
+    worker.join(3600)
+    assert exit_code(worker) == 0
+    measured = json.loads((run.path / "measured.json").read_text())
+    print(f"{measured['cpu_seconds']:.1f} s of CPU, {measured['peak_bytes'] / 1e9:.2f} GB at most")
+    return measured
+
+
+@pytest.mark.parametrize("pairs", [25_000, pytest.param(1_200_000, marks=pytest.mark.slow)])
+def test_a_large_corpus_is_prepared_once_with_progress_and_in_bounded_memory(
+    tmp_path, monkeypatch, pairs
+):
+    monkeypatch.setenv("ATTENTUI_CACHE", str(tmp_path))
+    data = write_large_corpus(tmp_path / "large.tsv", pairs)
+    first, second = start_on(data), start_on(data)
+
+    assert max(first["peak_bytes"], second["peak_bytes"]) < 1.5e9
+    shares = first["shares"]["Tokenizing"]
+    assert shares == sorted(shares) and shares[-1] > 0.5
+    assert set(second["shares"]) <= {"Building the model", ""}
