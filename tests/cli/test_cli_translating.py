@@ -91,6 +91,13 @@ def test_json_attention_counts_layers_and_heads_from_one(attentui, model):
     assert "1 to 2" in attentui("translate", "--model", model, "--layer", 3, "Hello").refusal
 
 
+def test_a_very_long_line_is_translated_without_its_huge_matrix(attentui, model):
+    result = attentui("translate", "--model", model, "--json", "--attention", "I eat. " * 2500)
+    assert result.json["translation"]
+    assert result.json["attention"] == []
+    assert "No map" in result.err
+
+
 def test_translate_answers_each_line_as_it_comes_and_ends_quietly_on_a_closed_pipe(model):
     command = [sys.executable, "-m", "tui", "translate", "--model", model, "--json"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)

@@ -70,10 +70,14 @@ class Narrator:
             warn(status.message)
         if status.state == "paused" and previous.state != "paused":
             self._say(f"Paused at step {status.step}. Go on: attentui resume {address(self._run)}")
-        elif status.dev_step != previous.dev_step or (status.step > previous.step and self._due()):
-            self._say(progress_line(status, evaluated=status.dev_step != previous.dev_step))
+        elif status.dev_step != previous.dev_step:
+            self._say(progress_line(status, evaluated=True))
+        elif status.step > previous.step and self._due():
+            self._spoke = time.monotonic()
+            self._say(progress_line(status, evaluated=False))
 
     def conclude(self, status: Status) -> None:
+        show_progress("", None)  # wipes an echoed ^C
         ending = f"{self._run.name} {status.state} at step {status.step}"
         ending += f" after {clock(status.seconds)}."
         if status.best_dev_bleu is not None:
@@ -103,7 +107,6 @@ class Narrator:
         return now - self._spoke >= max(gap, _LEAST_SECONDS_BETWEEN_LINES)
 
     def _say(self, line: str) -> None:
-        self._spoke = time.monotonic()
         write_or_drop(sys.stdout, printable(line) + "\n")
 
 
@@ -111,12 +114,11 @@ def progress_line(status: Status, evaluated: bool) -> str:
     total = f"/{status.total_steps}" if status.total_steps else ""
     parts = [f"step {status.step}{total}", f"epoch {status.epoch:.1f}"]
     parts.append("loss " + ("not finite" if status.loss is None else f"{status.loss:.3f}"))
-    if status.tokens_per_second:
-        parts.append(f"{status.tokens_per_second / 1000:.1f}k tok/s")
-    if status.seconds_left is not None:
-        parts.append(f"ETA {clock(status.seconds_left)}")
     if evaluated and status.dev_loss is not None:
         parts.append(f"dev loss {status.dev_loss:.3f}  dev BLEU {status.dev_bleu:.1f}")
+    elif status.tokens_per_second and status.seconds_left is not None:
+        speed = status.tokens_per_second / 1000
+        parts.append(f"{speed:.1f}k tok/s  ETA {clock(status.seconds_left)}")
     return "  ".join(parts)
 
 

@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
 _NOTICES_OF_A_KIND = 5
+_MOST_TOKENS_IN_A_MAP = 1024  # a line's matrix grows with the square of its length
+_NO_MAP = f"No map for a line of over {_MOST_TOKENS_IN_A_MAP:,} tokens: give shorter lines."
 _UNDECODED = "Some bytes are not valid text: name the input's encoding with --encoding."
 
 
@@ -110,6 +112,9 @@ class _Printer:
             "score": round(translation.score, 5),
         }
         if self.mapped:
+            if sum(len(s.source_ids) for s in translation.sentences) > _MOST_TOKENS_IN_A_MAP:
+                translation.notices.append(_NO_MAP)
+                return record | {"source_words": [], "target_words": [], "attention": []}
             found = self._map(translation)
             record |= {"source_words": found.columns, "target_words": found.rows}
             record["attention"] = found.weights.astype(float).round(6).tolist()
