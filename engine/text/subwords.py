@@ -54,8 +54,9 @@ class Subwords(Struct, frozen=True, dict=True, tag="subwords"):
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         hidden = [text.replace(_SPACE, _HIDDEN_SPACE) for text in texts]
-        threads = 1 if len(texts) < 1000 else -1
-        ids: list[list[int]] = self._processor.encode(hidden, num_threads=threads)
+        if len(texts) < 1000:  # given a list, SentencePiece starts a thread, even for one text
+            return [self._processor.encode(text) for text in hidden]
+        ids: list[list[int]] = self._processor.encode(hidden, num_threads=-1)
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
