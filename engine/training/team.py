@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 from engine.config import HardwareConfig
+from engine.errors import UserError
 from engine.training.ranks import RENDEZVOUS, Place
 
 T = TypeVar("T")
@@ -32,7 +33,13 @@ class Team:
             return device
         local = self.place.local_rank
         if hardware.devices:
-            return torch.device("cuda", int(hardware.devices.split(",")[local]))
+            listed = hardware.devices.split(",")
+            if local >= len(listed):
+                raise UserError(
+                    f"There are more ranks here than --devices {hardware.devices} names. "
+                    "Use --device cuda to give each its own card."
+                )
+            return torch.device("cuda", int(listed[local]))
         return torch.device("cuda", local % torch.cuda.device_count())
 
     def from_leader(self, value: T | None = None) -> T:

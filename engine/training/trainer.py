@@ -99,10 +99,11 @@ def _follow(team: Team) -> None:
 
 
 def _prepare(journal: Journal, team: Team, progress: Progress) -> tuple[Learner, Recorder]:
-    """The corpus's text and the checkpoint's copy of the weights are let go of on return."""
+    """The plan holds a checkpoint's copy of the weights, and is let go of on return."""
     plan, corpus = plan_for_run(journal.run, progress)
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
     dev = corpus.dev_pairs()
+    del corpus  # a large one's text takes more memory than all the rest
     progress("Building the model", 0, None)
     learner = _learner(team.from_leader(plan), dataset, team)
     return learner, Recorder(journal, plan, learner, dev, team.place.size)

@@ -18,6 +18,7 @@ from engine.paths import runs_folder
 from engine.runs import create_run
 from engine.runs.control import claim
 from engine.runs.weights import ModelFile
+from engine.settings import merged
 from engine.training.worker import work
 
 ATTENTUI = str(Path(sys.executable).with_name("attentui"))
@@ -50,6 +51,11 @@ def corpus_path():
 
 def new_run(name=None, **settings):
     return create_run({**RECIPE, "data": corpus_path(), **settings}, name)
+
+
+def twin(run, **changes):
+    """A new run with the same recipe, which another budget would otherwise have refitted."""
+    return create_run(merged(run.settings(), changes))
 
 
 def train(run, on_status=None, **changes):

@@ -12,6 +12,7 @@ import pytest
 from run_helpers import (
     ATTENTUI,
     ENDLESS,
+    EVERY_STEP,
     assert_identical,
     assert_whole,
     checkpoint,
@@ -23,14 +24,17 @@ from run_helpers import (
     signal_at,
     spawn,
     train,
+    twin,
     wait_for,
     wait_for_progress,
     wait_for_state,
 )
 
 from engine import runs
+from engine.config import HardwareConfig
 from engine.errors import UserError
 from engine.training.ranks import RENDEZVOUS, Place, own_place
+from engine.training.team import Team
 from engine.training.worker import assist
 
 NO_DROPOUT = {"dropout": 0, "inner_dropout": 0}  # each rank draws its own
@@ -63,12 +67,12 @@ def test_two_ranks_make_the_update_that_one_process_makes(tmp_path, settings):
     run = new_run(steps=4, **NO_DROPOUT, **settings)
     assert list(map(exit_code, two_ranks(run, tmp_path / "meeting"))) == [0, 0]
     assert run.status().device.endswith("2 ranks")
-    alone = train(new_run(steps=4, **NO_DROPOUT, **settings | {"accumulate": 1}))
+    alone = train(twin(run, accumulate=1))
     assert_same_training(run, alone)
 
 
 def test_a_killed_leader_ends_the_other_rank_and_two_ranks_resume_exactly(tmp_path):
-    straight, run = new_run(steps=6), new_run(steps=6, checkpoint_seconds=1e-9)
+    straight, run = new_run(steps=6), new_run(steps=6, checkpoint_seconds=EVERY_STEP)
     assert list(map(exit_code, two_ranks(straight, tmp_path / "first"))) == [0, 0]
     ranks = two_ranks(run, tmp_path / "second", partial(signal_at, 3, signal.SIGKILL))
     assert list(map(exit_code, ranks)) == [-9, 1]
@@ -92,8 +96,7 @@ def test_a_stop_while_preparing_ends_both_ranks(tmp_path, monkeypatch, task):
 
 
 def test_a_run_moves_from_one_process_to_two_under_torchrun_and_back():
-    settings = {"schedule": "constant", **NO_DROPOUT}
-    run = train(new_run(steps=2, **settings))
+    run = train(new_run(steps=2, schedule="constant", **NO_DROPOUT))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
     torchrun += [
         "--master-addr=127.0.0.1",
@@ -109,7 +112,7 @@ def test_a_run_moves_from_one_process_to_two_under_torchrun_and_back():
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("finished at step 4") == 1
     assert run.status().device.endswith("2 ranks")
-    assert_same_training(train(run, steps=2), train(new_run(steps=6, **settings)))
+    assert_same_training(train(run, steps=2), train(twin(run, steps=6)))
 
 
 def launched_on_two_devices():
@@ -160,3 +163,10 @@ def test_slurm_tasks_know_their_places_and_need_an_address(monkeypatch):
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("MASTER_PORT", "29500")
     assert own_place() == Place(rank=5, size=8, local_rank=1, local_size=1)
+
+
+def test_each_rank_takes_its_own_listed_card():
+    hardware = HardwareConfig(device="cuda:3", devices="3,1")
+    assert str(Team(Place(1, 2, 1, 2)).device(hardware)) == "cuda:1"
+    with pytest.raises(UserError, match="more ranks here than"):
+        Team(Place(2, 3, 2, 3)).device(hardware)

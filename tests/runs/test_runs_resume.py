@@ -21,6 +21,7 @@ from run_helpers import (
     signal_at,
     spawn,
     train,
+    twin,
     wait_for,
     write_corpus,
 )
@@ -69,8 +70,9 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again():
 
 @pytest.mark.parametrize("kills", [3, pytest.param(50, marks=pytest.mark.slow)])
 def test_after_kills_at_random_moments_the_run_opens_and_resumes_exactly(kills):
-    settings = {"evaluate": "epoch", "schedule": "constant"}
-    run = new_run(steps=ENDLESS, checkpoint_seconds=EVERY_STEP, **settings)
+    run = new_run(
+        steps=ENDLESS, checkpoint_seconds=EVERY_STEP, evaluate="epoch", schedule="constant"
+    )
     dice, torn_saves = random.Random(1), 0
 
     def saving():
@@ -92,7 +94,7 @@ def test_after_kills_at_random_moments_the_run_opens_and_resumes_exactly(kills):
         assert engine.load(run).step >= step
 
     train(run, steps=1)
-    straight = train(new_run(steps=run.status().step, **settings))
+    straight = train(twin(run, steps=run.status().step, checkpoint_seconds=30))
     torch.testing.assert_close(*(checkpoint(r).tensors for r in (run, straight)), rtol=0, atol=0)
     assert metrics(run) == metrics(straight)
     assert not list(run.path.glob(".*"))
@@ -153,7 +155,7 @@ def test_minutes_count_neither_preparation_nor_pauses_and_a_resume_spends_the_re
     status = train(run).status()
     assert (status.state, status.step, status.seconds) == ("finished", 30, 30)
     rates = [record["lr"] for record in metrics(run)]
-    assert rates == pytest.approx([record["lr"] for record in metrics(train(new_run(steps=30)))])
+    assert rates == pytest.approx([record["lr"] for record in metrics(train(twin(run, steps=30)))])
     assert rates[-1] < max(rates) / 10
 
 
