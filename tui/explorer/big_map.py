@@ -95,7 +95,8 @@ def _cell(
     number = ("x" if hidden else f"{weight:.0%}") if middle else ""
     if (row, column) == (view.row, view.column):
         marked = f"[{number}]" if 0 < len(number) <= width - 2 else number
-        return marked.center(width), CHOSEN
+        # On paper-white, reversed ink would pass for the greatest weight.
+        return marked.center(width), f"{CHOSEN} {canvas.series(1)}" if canvas.light else CHOSEN
     if hidden:
         return number.center(width), "dim"
     if in_shades(canvas):

@@ -56,7 +56,7 @@ class Heading(VerticalGroup):
 
     def compose(self) -> ComposeResult:
         yield HorizontalGroup(*self.tabs, self._parts["model"], id="tabs")
-        yield HorizontalGroup(self._parts["from"], self.input)
+        yield HorizontalGroup(self._parts["from"], self.input, Static("type to change", id="hint"))
         yield HorizontalGroup(self._parts["into"], self._parts["translation"])
         yield self._parts["notice"]
 

@@ -45,9 +45,10 @@ class Pane(ScrollView, can_focus=True):
         self._title = self.border_title = title
         self._drawing: Drawing = lambda _: Figure([])
         self._drawn_on: Canvas | None = None
+        self._strips: dict[int, Strip] = {}  # by line
 
     def on_mount(self) -> None:
-        self.app.theme_changed_signal.subscribe(self, lambda _: self._draw())
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.show(self._drawing))
 
     def show(self, drawing: Drawing) -> None:
         self._drawing, self._drawn_on = drawing, None
@@ -79,17 +80,23 @@ class Pane(ScrollView, can_focus=True):
         if canvas == self._drawn_on or canvas.width < 1 or canvas.height < 1:
             return
         self._drawn_on, self.figure = canvas, self._drawing(canvas)
+        self._strips.clear()
         self.say(self.figure.caption)
         self.virtual_size = Size(self.figure.width, len(self.figure.lines))
         if region := self.figure.spots.get(self.figure.chosen):
-            self.scroll_to_region(region.grow((1, 0, 0, 0)), animate=False, force=True)
+            region = region.grow((1, 0, 0, 0))
+            self.scroll_to_region(region, animate=False, force=True, immediate=True)
+        if self.scroll_y:  # a scrollbar that is not showing yet has not heard
+            self.vertical_scrollbar.position = self.scroll_y
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
-        line, style = Text.assemble(*self.figure.lines[top + y : top + y + 1]), self.rich_style
-        strip = Strip(line.render(self.app.console))
-        return strip.apply_style(style).crop_extend(left, left + self.size.width, style)
+        if (strip := self._strips.get(row := top + y)) is None:
+            line = Text.assemble(*self.figure.lines[row : row + 1])
+            strip = Strip(line.render(self.app.console)).apply_style(self.rich_style)
+            self._strips[row] = strip = strip.simplify()
+        return strip.crop_extend(left, left + self.size.width, self.rich_style)
 
     def action_move(self, right: int, down: int) -> None:
         self.post_message(self.Moved(self, right, down))

@@ -67,9 +67,8 @@ class ExplorerScreen(SentenceScreen):
         self._word, self._rank = (0, 0), 0  # the cursors among the words and in the beam
 
     def compose_panes(self) -> ComposeResult:
-        with Container(id="panes"):
-            yield from (self.panes[name] for name in ("heads", "map", "other", "cell"))
-            yield Container(self.panes["words"], self.panes["beam"], id="choices")
+        yield from (self.panes[name] for name in ("heads", "map", "other", "cell"))
+        yield Container(self.panes["words"], self.panes["beam"], id="choices")
 
     @property
     def comparing(self) -> bool:

@@ -11,6 +11,7 @@ from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.command import SimpleCommand
+from textual.containers import Container
 from textual.markup import escape
 from textual.screen import Screen
 from textual.widgets import Footer, Input
@@ -44,7 +45,7 @@ class SentenceScreen(Screen[None]):
     """Letters always begin a sentence, so every action has a digit, a sign or Ctrl."""
 
     AUTO_FOCUS = ""
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (150, "-wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (116, "-medium"), (150, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-flat"), (18, "-short"), (44, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "Back"),
@@ -64,7 +65,7 @@ class SentenceScreen(Screen[None]):
     PANES: ClassVar[Sequence[str]]  # their ids, in the order of Tab
 
     def __init__(self, model: str, question: Question, tabs: dict[str, str], pane: str) -> None:
-        super().__init__(classes=f"classroom -on-{pane}")
+        super().__init__(classes="classroom")
         self.model, self.question, self.pane = model, question, pane
         self.heading = Heading(tabs)
         self.held = False
@@ -73,7 +74,7 @@ class SentenceScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield self.heading
-        yield from self.compose_panes()
+        yield Container(*self.compose_panes(), id="panes", classes=f"-on-{self.pane}")
         yield Footer(compact=True, show_command_palette=False)
 
     def compose_panes(self) -> ComposeResult:
@@ -197,7 +198,7 @@ class SentenceScreen(Screen[None]):
     def set_pane(self, pane: str) -> None:
         """Where they do not all fit, the stylesheet shows the panes that go with this one."""
         if pane != self.pane:
-            self.remove_class(f"-on-{self.pane}", update=False).add_class(f"-on-{pane}")
+            self.query_one("#panes").set_classes(f"-on-{pane}")
             self.pane = pane
 
     def on_descendant_focus(self) -> None:

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, ScrollableContainer, VerticalScroll
-from textual.content import Content
-from textual.highlight import highlight
-from textual.widgets import Markdown, Static
+from textual.containers import Container
 
 from engine.errors import UserError
 from engine.runs import Run
@@ -20,9 +17,10 @@ from tui.explorer.figure import Canvas, Figure
 from tui.explorer.pane import Pane
 from tui.explorer.question import Question, Study
 from tui.explorer.sentence_screen import STYLESHEET, SentenceScreen, study_of
+from tui.lessons.pages import listing, reading
 from tui.lessons.painter import Painter
-from tui.lessons.texts import FILES, Lesson, read_lesson, source_of, teachers_folder
-from tui.panels.figure import set_titles, workbench
+from tui.lessons.texts import FILES, read_lesson, teachers_folder
+from tui.panels.figure import workbench
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
@@ -48,14 +46,6 @@ def _measure(
     return study, FIGURES[number - 1](translator, study, turn)
 
 
-class Reading(VerticalScroll, can_focus_children=False):
-    ALLOW_MAXIMIZE = True
-
-
-class Listing(ScrollableContainer):
-    ALLOW_MAXIMIZE = True
-
-
 class LessonsScreen(SentenceScreen):
     CSS_PATH: ClassVar = [STYLESHEET, "lessons.tcss"]
     PANES = ("figure", "reading", "code")
@@ -74,19 +64,16 @@ class LessonsScreen(SentenceScreen):
         tabs = {f"lesson({number})": str(number) for number in _NUMBERS}
         super().__init__(model, Question(*sides(text or _first_sentence(model))), tabs, "figure")
         self.number = 1
-        self.figure = Pane("Figure", "figure")
+        self.reading, self.figure = Pane("Text", "reading"), Pane("Figure", "figure")
+        self.code = Pane("In the code", "code")
         self.painter: Painter | None = None
         self._stop = self._turn = 0
 
     def compose_panes(self) -> ComposeResult:
-        with Container(id="panes"):
-            yield Reading(Markdown(open_links=False), id="reading", classes="pane")
-            with Container(id="showing"):
-                yield self.figure
-                yield Listing(Static(), id="code", classes="pane")
+        yield self.reading
+        yield Container(self.figure, self.code, id="showing")
 
     def on_mount(self) -> None:
-        self.query_one(Listing).border_title = "In the code"
         self._read()
 
     async def consult(self) -> None:
@@ -124,12 +111,9 @@ class LessonsScreen(SentenceScreen):
             workbench(self).tell(str(error), problem=True)
             lesson = read_lesson(self.number, None)
         self.heading.select(f"lesson({self.number})")
-        reading = self.query_one(Reading)
-        set_titles(reading, f"{self.number}. {lesson.title}")
-        reading.query_one(Markdown).update(lesson.body)
-        reading.scroll_home(animate=False)
-        self.query_one(Listing).query_one(Static).update(_listing(lesson))
-        self.query_one(Listing).scroll_home(animate=False)
+        for pane, drawing in ((self.reading, partial(reading, self.number)), (self.code, listing)):
+            pane.scroll_home(animate=False, immediate=True)
+            pane.show(partial(drawing, lesson))
 
     def action_lesson(self, number: int) -> None:
         self.number, self._stop, self._turn = number, 0, 0
@@ -153,8 +137,8 @@ class LessonsScreen(SentenceScreen):
 
     @on(Pane.Moved)
     def _moved(self, event: Pane.Moved) -> None:
-        if event.down:
-            self.figure.scroll_relative(y=event.down, animate=False)
+        if event.down or event.pane is self.code:
+            event.pane.scroll_relative(8 * event.right, event.down, animate=False)
         else:
             self._stop_at(self._stop + event.right)
 
@@ -167,12 +151,3 @@ class LessonsScreen(SentenceScreen):
     def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
         name = Path(FILES[self.number - 1]).stem
         return (name, self.figure.titled(colourless)) if self.painter else None
-
-
-def _listing(lesson: Lesson) -> Content:
-    sources = [(name, source_of(name)) for name in lesson.functions]
-    code = "\n\n".join(
-        f"# {source.place}\n{source.code}" if source else f"# There is no {name}"
-        for name, source in sources
-    )
-    return highlight(code or "# This lesson names no function of the engine.", language="python")

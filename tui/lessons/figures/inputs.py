@@ -56,7 +56,7 @@ def tokens(translator: Translator, study: Study, _turn: int) -> Painter:
             heading = Text.assemble(
                 (verb, "bold"), f" {words} words and signs as {len(ids)} tokens"
             )
-            parts.append(stacked([heading], _chips(vocabulary, ids, axis, canvas)))
+            parts.append(stacked(canvas.lines(heading), _chips(vocabulary, ids, axis, canvas)))
         sample = [
             Figure([Text.assemble((f"{i} ", "dim"), label(pieces[i]))])
             for i in spread[:: 1 if canvas.height > 20 else 4]

@@ -1,6 +1,7 @@
 """Lessons 7 and 8: where the norm stands, and what that does to the start of training."""
 
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Literal
 
 import numpy as np
@@ -112,6 +113,7 @@ def running_sizes(model: Transformer, ids: list[int], arch: Architecture) -> Mat
 
 
 def warm_up(translator: Translator, study: Study, turn: int) -> Painter:
+    import_module("plotext")  # here, or the first drawing would hold up a key
     training, sizes = study.config.training, translator.model.sizes
     steps, factors = _early_rates(training)
     seed = training.seed + turn

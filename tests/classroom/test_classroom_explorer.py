@@ -1,0 +1,192 @@
+"""The explorer, driven by keys and mouse."""
+
+import math
+import re
+import shutil
+import threading
+
+import pytest
+
+from engine.decoding.results import Head
+from engine.decoding.translator import Translator
+from engine.decoding.xray import switched_off
+from engine.runs import create_run
+from tui.explorer import ExplorerScreen, sentence_screen
+from tui.explorer.question import Place
+
+SENTENCE = "I want the red book."
+
+
+@pytest.fixture
+def model(trained):
+    return str(trained("preln").path)
+
+
+def written(driver):
+    return driver.screen.view.study.xray.sentence
+
+
+def test_the_numbers_in_the_worked_cell_reproduce_the_weight_on_the_map(drive, model):
+    async def script(driver):
+        await driver.press("right", "enter", "minus", "down", "right")
+        on_the_map = float(re.search(r"looks at \S+: (\d\.\d+)", driver.text)[1])
+        await driver.press("enter")
+        text = driver.text
+        product, width = re.search(r"Scale +(\S+) / sqrt\((\d+)\)", text).groups()
+        products = re.findall(r"^\W+?\S+ +(-?\d+\.\d{3}) +-?\d+\.\d{3} +0 ", text, re.MULTILINE)
+        powers = {p: math.exp(float(p) / math.sqrt(int(width))) for p in products}
+        assert len(products) == len(written(driver).source_ids)
+        assert powers[product] / sum(powers.values()) == pytest.approx(on_the_map, abs=1e-3)
+        assert re.search(rf"Softmax .* = {on_the_map:.3f}", text)
+
+    drive(ExplorerScreen(model, SENTENCE), script)
+
+
+def test_a_runner_up_is_kept_and_the_rest_is_decoded_from_it(drive, model):
+    async def script(driver):
+        usual = written(driver)
+        rivals = [c.id for c in driver.screen.view.study.choices[1] if c.id != usual.target_ids[1]]
+        await driver.press("4", "minus", "down", "right", "enter")
+        steered = written(driver)
+        assert steered.target_ids[:2] == [usual.target_ids[0], rivals[0]]
+        assert steered.text in driver.text and f"it writes: {usual.text}" in driver.text
+
+        tails = set()
+        for place in (1, 2, 3):
+            await driver.press("0", "up", *["right"] * place, "enter")
+            tails.add(tuple(written(driver).target_ids[1:]))
+        assert tails - {tuple(usual.target_ids[1:])}
+
+        await driver.press("0", "tab", "down", "enter")
+        assert written(driver) == driver.screen.view.study.beam[1] != usual
+        await driver.press("0")
+        assert written(driver) == usual
+
+    drive(ExplorerScreen(model, SENTENCE), script)
+
+
+def test_heads_switched_off_change_the_translation_and_only_here(drive, model):
+    translator = Translator.load(model)
+    usual = translator.translate(SENTENCE).text
+    with switched_off(translator.model, [Head("cross", i, j) for i in (0, 1) for j in (0, 1)]):
+        blind = translator.translate(SENTENCE).text
+
+    async def script(driver):
+        await driver.press("space", *["right_square_bracket"] * 3, "space")
+        assert written(driver).text == blind != usual
+        assert "4 heads off" in driver.text
+        elsewhere = await driver.app.models.call(model, lambda t: t.translate(SENTENCE))
+        assert elsewhere.text == usual
+        await driver.press("space")
+        assert "2 heads off" in driver.text
+
+    drive(ExplorerScreen(model, SENTENCE), script)
+
+
+def test_the_mouse_opens_a_map_and_reads_its_cells(drive, model):
+    async def script(driver):
+        def over(name, spot):
+            pane = driver.screen.panes[name]
+            corner = pane.content_region.offset - pane.scroll_offset
+            return tuple(corner + pane.figure.spots[spot].offset)
+
+        await driver.pilot.click(offset=over("heads", Place("encoder", 1, 0)))
+        await driver.until(lambda: "Encoder layer 2, head 1" in driver.lines[3])
+        await driver.settle()
+        weights = driver.screen.view.map.weights
+        await driver.pilot.hover(offset=over("map", (1, 3)))
+        await driver.until(lambda: f"want looks at red: {weights[1, 3]:.3f}" in driver.text)
+        await driver.pilot.click(offset=over("map", (4, 2)))
+        await driver.press("3")
+        assert "book looks at _the" in driver.text
+
+    drive(ExplorerScreen(model, SENTENCE), script)
+
+
+def test_typing_asks_again_and_a_mistake_is_explained(drive, model):
+    async def script(driver):
+        assert "yours, scored" in driver.text and written(driver).text == "Quiero agua."
+        await driver.type("We see 2 [b]cats[/] => Vemos 2 gatos")
+        assert written(driver).text == "Vemos 2 gatos"
+        await driver.type("The dog runs. The cat sleeps.")
+        assert written(driver).source == "The dog runs." and "first of 2" in driver.text
+        await driver.type("Hello =>")
+        assert "Write a sentence on each side" in driver.text
+        await driver.press("right", "space", "2", "enter", "minus", "escape")
+        assert driver.app.screen is not driver.screen
+
+    drive(ExplorerScreen(model, SENTENCE, "Quiero agua."), script)
+
+
+def test_two_models_of_different_shapes_stand_side_by_side(drive, model, untrained, runs_dir):
+    other = create_run({}, "[b]deep")
+    shutil.copy(untrained("other", heads=1, decoder_layers=4, step=7), other.weights_file("last"))
+
+    async def script(driver):
+        await driver.press("right", "right", "5")
+        assert re.search(r"preln, PreLN, step \d+.*\[b\]deep, PreLN, step 7", driver.text)
+        assert "Cross layer 1, head 2" in driver.text and "Cross layer 3, head 1" in driver.text
+        await driver.press("2", "space")
+        await driver.choose("ctrl+o", "[b]deep")
+        assert driver.screen.view.study.step == 7 and "off" not in driver.lines[2]
+
+    drive(ExplorerScreen(model, SENTENCE), script)
+
+
+def test_it_waits_for_weights_then_follows_them_unless_held(drive, untrained, monkeypatch):
+    monkeypatch.setattr(sentence_screen, "FOLLOW_SECONDS", 0.1)
+    run = create_run({}, "young")
+
+    def publish(step):
+        shutil.copy(untrained("growing", step=step), run.path / "next")
+        (run.path / "next").replace(run.weights_file("last"))
+
+    async def script(driver):
+        assert "has no weights yet" in driver.text
+        publish(10)
+        await driver.until(lambda: "step 10" in driver.text)
+        assert "no weights" not in driver.text
+        await driver.press("equals_sign")
+        publish(20)
+        await driver.type("My brother.")
+        assert "step 10 (held)" in driver.text
+        await driver.press("equals_sign")
+        await driver.until(lambda: "step 20" in driver.text)
+        publish(30)
+        await driver.until(lambda: "step 30" in driver.text)
+
+    drive(ExplorerScreen(str(run.path), SENTENCE), script)
+
+
+def test_keys_answer_while_the_model_thread_is_busy(drive, model):
+    release = threading.Event()
+
+    async def script(driver):
+        driver.app.run_worker(driver.app.models.call(model, lambda _: release.wait(120)))
+        await driver.pilot.press("space", "2", "down", "3")
+        await driver.until(lambda: "Softmax" in driver.text)
+        assert driver.screen.busy and driver.screen.view.row == 1
+        release.set()
+
+    drive(ExplorerScreen(model, SENTENCE), script)
+
+
+def test_a_pane_fills_the_screen_and_a_map_is_saved(drive, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    async def script(driver):
+        await driver.press("ctrl+f", "2")
+        assert driver.screen.panes["map"].region.size >= (160, 47)
+        assert "Every layer" not in driver.text
+        await driver.choose("ctrl+s", "Text")
+        await driver.choose("ctrl+s", "SVG")
+        await driver.press("escape")
+        assert "Every layer" in driver.text
+        (text,), (svg,) = tmp_path.glob("*.txt"), tmp_path.glob("*.svg")
+        assert f"{SENTENCE} => {written(driver).text}" in text.read_text()
+        assert re.search(r"I +want +the +red +book", text.read_text())
+        assert svg.read_text().startswith("<svg")
+        await driver.choose("ctrl+p", "Subwords")
+        assert driver.screen.view.subwords
+
+    drive(ExplorerScreen(model, SENTENCE), script, size=(160, 48))
