@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+import msgspec
 import torch
 
+from engine.corpus import Pair
 from engine.errors import UserError
 from engine.hardware import keep_freed_memory
 from engine.progress import Progress
@@ -102,8 +104,11 @@ def _prepare(journal: Journal, team: Team, progress: Progress) -> tuple[Learner,
     """The plan holds a checkpoint's copy of the weights, and is let go of on return."""
     plan, corpus = plan_for_run(journal.run, progress)
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
-    dev = corpus.dev_pairs()
-    del corpus  # a large one's text takes more memory than all the rest
+    # A large corpus's text takes more memory than all the rest. The dev pairs lie scattered
+    # through it and would keep every page in use, so only a copy of them is kept.
+    packed_dev = msgspec.msgpack.encode(corpus.dev_pairs())
+    del corpus
+    dev = msgspec.msgpack.decode(packed_dev, type=list[Pair])
     progress("Building the model", 0, None)
     learner = _learner(team.from_leader(plan), dataset, team)
     return learner, Recorder(journal, plan, learner, dev, team.place.size)
