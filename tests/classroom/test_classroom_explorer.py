@@ -118,7 +118,8 @@ def test_typing_asks_again_and_a_mistake_is_explained(drive, model):
     drive(ExplorerScreen(model, SENTENCE, "Quiero agua."), script)
 
 
-def test_two_models_of_different_shapes_stand_side_by_side(drive, model, untrained, runs_dir):
+def test_two_models_stand_side_by_side(drive, model, untrained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     other = create_run({}, "[b]deep")
     shutil.copy(untrained("other", heads=1, decoder_layers=4, step=7), other.weights_file("last"))
 
@@ -126,7 +127,11 @@ def test_two_models_of_different_shapes_stand_side_by_side(drive, model, untrain
         await driver.press("right", "right", "5")
         assert re.search(r"preln, PreLN, step \d+.*\[b\]deep, PreLN, step 7", driver.text)
         assert "Cross layer 1, head 2" in driver.text and "Cross layer 3, head 1" in driver.text
-        await driver.press("2", "space")
+        await driver.press("ctrl+f")
+        await driver.choose("ctrl+s", "Text")
+        saved = next(tmp_path.glob("*.txt")).read_text()
+        assert re.search(r"head 2; preln, .*head 1; \[b\]deep", saved)
+        await driver.press("escape", "2", "space")
         await driver.choose("ctrl+o", "[b]deep")
         assert driver.screen.view.study.step == 7 and "off" not in driver.lines[2]
 

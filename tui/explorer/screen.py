@@ -118,16 +118,20 @@ class ExplorerScreen(SentenceScreen):
         else:
             panes["map"].show(partial(big_map, view))
 
+    def _compared(self, view: View) -> list[tuple[str, View]]:
+        """This model's view, and the other's counterpart of it if that model has answered."""
+        if isinstance(other := self.other, str) or self.other_model is None:
+            return [(self.model, view)]
+        theirs = view.changed(other, other.counterpart(view.place, view.study))
+        return [(self.model, view), (self.other_model, theirs)]
+
     def _look_at_both(self, view: View) -> None:
-        rows, other = len(view.map.rows), self.other
-        if isinstance(other, str):
-            self.panes["other"].show(lambda canvas: Figure(canvas.lines(printable(other))))
-        else:
-            theirs = view.changed(other, other.counterpart(view.place, view.study))
-            rows, title = max(rows, len(theirs.map.rows)), model_line(self.other_model or "", other)
-            self.panes["other"].show(partial(captioned_map, theirs, title, rows))
-        title = model_line(self.model, view.study)
-        self.panes["map"].show(partial(captioned_map, view, title, rows))
+        shown = self._compared(view)
+        rows = max(len(each.map.rows) for _, each in shown)
+        for name, (model, each) in zip(("map", "other"), shown, strict=False):
+            self.panes[name].show(partial(captioned_map, each, model_line(model, each.study), rows))
+        if isinstance(reason := self.other, str):
+            self.panes["other"].show(lambda canvas: Figure(canvas.lines(printable(reason))))
 
     def _look_at_choices(self, view: View) -> None:
         study = view.study
@@ -263,11 +267,8 @@ class ExplorerScreen(SentenceScreen):
         if (view := self.view) is None:
             return None
         pane = self.panes[self.pane]
-        if self.comparing:
-            return "comparison", beside(
-                [each.titled(colourless) for each in (self.panes["map"], pane)]
-            )
-        if self.pane == "map":
-            title = model_line(self.model, view.study)
-            return view.place.name, saved_map(view, title, pane.canvas())
-        return self.pane, pane.titled(colourless)
+        if self.pane not in ("map", "other"):
+            return self.pane, pane.titled(colourless)
+        shown = self._compared(view) if self.comparing else [(self.model, view)]
+        maps = [saved_map(v, model_line(model, v.study), pane.canvas()) for model, v in shown]
+        return view.place.name, beside(maps, gap=4)

@@ -149,5 +149,6 @@ class LessonsScreen(SentenceScreen):
                 self._stop_at(stop)
 
     def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
+        pane = self.query_one(f"#{self.pane}", Pane)
         name = Path(FILES[self.number - 1]).stem
-        return (name, self.figure.titled(colourless)) if self.painter else None
+        return (name, pane.titled(colourless)) if pane.figure.lines else None
