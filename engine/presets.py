@@ -1,5 +1,7 @@
 """Named models and recipes, and the choices made for whatever the user leaves open."""
 
+from collections.abc import Callable
+
 from engine.config import BUDGETS, HardwareConfig, Settings
 from engine.fitting import CorpusSize, Shape, fit
 
@@ -73,7 +75,11 @@ def _dlstudio_laptop(arch: str) -> Settings:
 
 
 # Presets that fix everything, because they reproduce someone's system.
-_REFERENCES = {"notebook": _notebook, "dlstudio": _dlstudio, "dlstudio-laptop": _dlstudio_laptop}
+_REFERENCES: dict[str, Callable[[str], Settings]] = {
+    "notebook": _notebook,
+    "dlstudio": _dlstudio,
+    "dlstudio-laptop": _dlstudio_laptop,
+}
 
 PRESET_NAMES = ("auto", *_SHAPES, *_REFERENCES)
 

@@ -136,7 +136,7 @@ def compare(first: Evaluation, second: Evaluation) -> Comparison:
     if difference == 0:  # sacreBLEU gives identical systems its smallest p-value
         return Comparison(0.0, 1.0, significant=False)
     references = [_as_scored([sample.reference for sample in first.samples], ignoring)]
-    systems = [("first", ours), ("second", theirs)]
+    systems: list[tuple[str, Sequence[str]]] = [("first", ours), ("second", theirs)]
     _, results = PairedTest(systems, {"bleu": _bleu(ignoring)}, references, test_type="bs")()
     p_value = float(results["BLEU"][1].p_value)  # type: ignore[union-attr, arg-type]
     return Comparison(difference, p_value, p_value < SIGNIFICANCE_LEVEL)

@@ -27,11 +27,10 @@ class SentenceWideTransformer(Transformer):
 
     def encode(self, source: Tokens) -> Tensor:
         starts = torch.full_like(source.ids[:, :1], START)
-        x: Tensor = self.source_embedding(self._in_slots(torch.cat([starts, source.ids], dim=1)))
+        x = self.source_embedding(self._in_slots(torch.cat([starts, source.ids], dim=1)))
         for layer in self.encoder:
             x = layer(x, x.new_zeros(()))
-        x = self.encoder_norm(x)
-        return x  # (B, L, D)
+        return self.encoder_norm(x)  # (B, L, D)
 
     def decode(
         self, target: Tokens, memory: Tensor, source: Tokens, cache: Cache | None = None
@@ -49,7 +48,7 @@ class SentenceWideTransformer(Transformer):
         for layer in self.decoder:
             x = layer(x, SharedMemory(memory, rows), no_mask, no_mask, None)
         predicted = self.decoder_norm(x[torch.arange(len(x)), last_known + 1])  # (P, D)
-        output: Tensor = x.new_zeros(*target.ids.shape, x.shape[-1])
+        output = x.new_zeros(*target.ids.shape, x.shape[-1])
         return output.index_put((rows, last_known), predicted)  # (B, T, D)
 
     def new_attention(self) -> nn.Module:

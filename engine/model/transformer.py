@@ -45,24 +45,22 @@ class Transformer(nn.Module):
         return self.decode(target, self.encode(source), source)  # (B, T, D)
 
     def encode(self, source: Tokens) -> Tensor:
-        x: Tensor = self.source_embedding(source)  # (B, S, D)
+        x = self.source_embedding(source)  # (B, S, D)
         mask = sentence_mask(source, source, x.dtype)
         for layer in self.encoder:
             x = layer(x, mask)
-        x = self.encoder_norm(x)
-        return x
+        return self.encoder_norm(x)
 
     def decode(
         self, target: Tokens, memory: Tensor, source: Tokens, cache: Cache | None = None
     ) -> Tensor:
         """With a cache, `target` holds only the newest tokens; the cache has the earlier ones."""
-        x: Tensor = self.target_embedding(target)  # (B, T, D)
+        x = self.target_embedding(target)  # (B, T, D)
         self_mask = cache.mask if cache else causal_mask(target, x.dtype)
         cross_mask = sentence_mask(target, source, x.dtype)
         for layer in self.decoder:
             x = layer(x, memory, self_mask, cross_mask, cache)
-        x = self.decoder_norm(x)
-        return x
+        return self.decoder_norm(x)
 
     def logits(self, x: Tensor) -> Tensor:
         """How well each token of the target vocabulary would come next (3.4)."""
@@ -100,8 +98,7 @@ class EncoderLayer(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         x = self.self_attention(x, mask)
-        x = self.feed_forward(x)
-        return x
+        return self.feed_forward(x)
 
 
 class DecoderLayer(nn.Module):
@@ -116,8 +113,7 @@ class DecoderLayer(nn.Module):
     ) -> Tensor:
         x = self.self_attention(x, self_mask, cache=cache)
         x = self.cross_attention(x, cross_mask, memory, cache=cache)
-        x = self.feed_forward(x)
-        return x
+        return self.feed_forward(x)
 
 
 class Residual(nn.Module):
@@ -132,14 +128,11 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor, *context: Tensor, **options: Cache | None) -> Tensor:
         def f(x: Tensor) -> Tensor:
-            output: Tensor = self.dropout(self.sublayer(x, *context, **options))
-            return output
+            return self.dropout(self.sublayer(x, *context, **options))
 
-        if self.norm_first:  # noqa: SIM108
-            x = x + f(self.norm(x))  # PreLN: Xiong et al. 2020
-        else:
-            x = self.norm(x + f(x))  # FG: Vaswani et al. 2017
-        return x
+        if self.norm_first:
+            return x + f(self.norm(x))  # PreLN: Xiong et al. 2020
+        return self.norm(x + f(x))  # FG: Vaswani et al. 2017
 
     @staticmethod
     def last_norm(config: ModelConfig) -> nn.Module:
@@ -171,8 +164,7 @@ class MultiHeadAttention(nn.Module):
         else:
             key, value = cache.kept(self, lambda: self.keys_and_values(memory))
         mixed, _weights = self.attend(query, key, value, mask)
-        output: Tensor = self.output(join_heads(mixed))  # (B, T, D)
-        return output
+        return self.output(join_heads(mixed))  # (B, T, D)
 
     def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return split_heads(self.key(x), self.heads), split_heads(self.value(x), self.heads)
@@ -213,8 +205,7 @@ class FeedForward(nn.Module):
         self.contract = nn.Linear(inner_width, width, config.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.contract(self.dropout(self.expand(x).relu()))
-        return x
+        return self.contract(self.dropout(self.expand(x).relu()))
 
 
 class Embedding(nn.Module):
@@ -231,9 +222,8 @@ class Embedding(nn.Module):
         self.register_buffer("positions", signal, persistent=False)
 
     def forward(self, tokens: Tokens) -> Tensor:
-        x: Tensor = self.table(tokens.ids) * self.scale
-        x = self.dropout(x + nn.functional.embedding(tokens.positions, self.positions))
-        return x
+        x = self.table(tokens.ids) * self.scale
+        return self.dropout(x + nn.functional.embedding(tokens.positions, self.positions))
 
 
 def positional_encoding(length: int, d_model: int) -> Tensor:

@@ -136,7 +136,8 @@ class CachedCorpus:
 
     def _encode(self, tokenizer: Tokenizer, max_length: int) -> list[NDArray[np.integer]]:
         pairs = self._train
-        sources, targets, lengths = [], [], []
+        sources: list[NDArray[np.integer]] = []
+        targets, lengths = sources.copy(), sources.copy()
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             self._progress("Tokenizing", start, len(pairs))
             chunk = pairs[start : start + _PAIRS_AT_ONCE]

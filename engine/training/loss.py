@@ -55,8 +55,7 @@ class Objective(nn.Module):
             ids, correction = shortlist.ids.to(x.device), shortlist.correction.to(x)
             weight, labels = weight.index_select(0, ids), torch.searchsorted(ids, labels)
             bias = correction if bias is None else bias[ids] + correction
-        loss: Tensor = SlicedCrossEntropy.apply(x, weight, bias, labels, counted, self.smoothing)
-        return loss
+        return SlicedCrossEntropy.apply(x, weight, bias, labels, counted, self.smoothing)  # type: ignore[no-untyped-call]
 
 
 class SlicedCrossEntropy(torch.autograd.Function):
