@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import shlex
+import shutil
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterable, Sequence
@@ -290,7 +291,8 @@ def open_workbench(
 ) -> None:
     """Run the app until the user leaves, then say how to come back to what is still training."""
     app = Workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start)
-    app.run()
+    columns, rows = shutil.get_terminal_size()  # Textual has two guesses at an unknown size
+    app.run(size=(columns, rows))
     known = dict.fromkeys([*app.main.runs, *list_runs(app.runs_dir)])
     with suppress(OSError):  # the terminal may have gone
         if live := [run for run in known if run.pid() is not None]:

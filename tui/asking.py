@@ -59,11 +59,3 @@ def answer(line: str, name: str, decoding: Decoding, translator: "Translator") -
             notices.append(f"Only its first {kept} words are mapped.")
         maps.append(seen)
     return Entry(line, translation.text, origin, notices=notices, maps=maps)
-
-
-def second_opinion(
-    source: str, languages: tuple[str, str] | None, beam: int, translator: "Translator"
-) -> str | None:
-    """Another model's translation, if it is between the same languages."""
-    same = languages == (translator.corpus.source_language, translator.corpus.target_language)
-    return translator.translate(source, beam).text if same else None

@@ -49,7 +49,7 @@ def plot(
 ) -> Text:
     """`height` lines of `width` cells. The x axis runs from 0 to the last point, or to `x_end`."""
     x_end = max([x_end, *(float(curve.x[-1]) for curve in curves if len(curve.x))]) or 1.0
-    traces = [_trace(curve, x_end, width * 2, log, smooth) for curve in curves]
+    traces = [_trace(curve, x_end, max(width, 1) * 2, log, smooth) for curve in curves]
     heights = np.concatenate([np.empty(0), *(y for _, y, _ in traces)])
     if height < 2 or width < 12 or not (len(heights) or any(len(bad) for *_, bad in traces)):
         return Text("\n" * ((height - 1) // 2) + empty.center(width).rstrip(), "dim", no_wrap=True)

@@ -20,7 +20,7 @@ from engine.config import ModelConfig
 from engine.decoding.results import WIDEST_BEAM
 from engine.errors import UserError
 from engine.paths import PRETRAINED
-from tui.asking import Decoding, answer, second_opinion, sides
+from tui.asking import Decoding, answer, sides
 from tui.commands import completions, one_of
 from tui.drawing.entries import Entry, note
 from tui.panels.figure import Figure, set_titles, workbench
@@ -30,7 +30,9 @@ from tui.safe_text import printable
 from tui.saving import KINDS
 from tui.watching import RunView
 
+_PRETRAINED_LANGUAGES = "en", "es"
 _MOST_PASTED = 50
+_PATIENCE = 0.2  # seconds; a quicker answer is shown in one go, with its question
 _YOUNG_SECONDS = 300  # a run with less training gets the pretrained model's second opinion
 _ATTENTIVE_SECONDS = 60  # new weights are loaded ahead for this long after a key
 
@@ -57,9 +59,13 @@ class Repl(Vertical):
         self._languages: tuple[str, str] | None = None
         self._decoding = Decoding()
         self._last_mapped: Entry | None = None
-        self._waiting: deque[tuple[str, Figure]] = deque()
+        self._waiting: deque[str] = deque()
         self._keyed_at = -float("inf")
         self._preloading = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting)
 
     def compose(self) -> ComposeResult:
         yield self.transcript
@@ -70,7 +76,7 @@ class Repl(Vertical):
         changed, self._model, self._view = model != self._model, model, view
         if changed:
             self._decoding = Decoding(self._decoding.beam)
-            self._set_languages(None)
+            self._set_languages(_PRETRAINED_LANGUAGES if model == PRETRAINED else None)
         if view and view.corpus:
             self._set_languages((view.corpus.source_language, view.corpus.target_language))
         self._retitle()
@@ -82,9 +88,9 @@ class Repl(Vertical):
 
     def ask(self, line: str) -> None:
         self.last_line = line
-        self._waiting.append((line, self.transcript.add(Entry(line).draw)))
-        if len(self._waiting) == 1:
+        if not self.busy:
             self._answer_all()
+        self._waiting.append(line)
 
     def on_prompt_line_entered(self, event: Prompt.LineEntered) -> None:
         if event.line.startswith("/"):
@@ -93,14 +99,15 @@ class Repl(Vertical):
             self.ask(event.line)
 
     def on_prompt_lines_pasted(self, event: Prompt.LinesPasted) -> None:
-        for line in event.lines[:_MOST_PASTED]:
-            self.ask(line)
         if len(event.lines) > _MOST_PASTED:
             self.say(
-                f"Only the first {_MOST_PASTED} of {len(event.lines):,} lines were taken. "
+                f"That is {len(event.lines):,} lines, and a paste may have {_MOST_PASTED}. "
                 "For a whole file, use `attentui translate < FILE`.",
-                "warning",
+                "error",
             )
+            return
+        for line in event.lines:
+            self.ask(line)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         self._retitle()
@@ -164,45 +171,50 @@ class Repl(Vertical):
     @work
     async def _answer_all(self) -> None:
         while self._waiting:
-            line, figure = self._waiting[0]
+            line, figure = self._waiting[0], Figure()
             try:
                 await self._answer(line, figure)
-            except UserError as error:
+            except (UserError, OSError) as error:
                 self.transcript.redraw(figure, Entry(line, error=str(error)).draw)
             self._waiting.popleft()
 
     async def _answer(self, line: str, figure: Figure) -> None:
         def show_wait(reason: str) -> None:
-            self.transcript.redraw(figure, Entry(line, notices=[reason]).draw)
+            queue = f" ({len(self._waiting) - 1} more to follow)" if len(self._waiting) > 1 else ""
+            self.transcript.redraw(figure, Entry(line, notices=[reason + queue]).draw)
 
         while (view := self._view) and view.status.live and view.run.weights() is None:
             show_wait(f"Waiting for the first weights of {view.run.name}...")
             await asyncio.sleep(0.25)
-        slow = self.set_timer(0.6, partial(show_wait, "Working..."))
+        models, beam = workbench(self).models, self._decoding.beam
+        second = self._wants_second_opinion() and sides(line)[1] is None
+        slow = self.set_timer(_PATIENCE, partial(show_wait, "Working..."))
         try:
             question = partial(answer, line, Path(self._model).name, self._decoding)
-            entry = await workbench(self).models.call(self._model, question)
+            entry = await models.call(self._model, question)
         finally:
             slow.stop()
-        self.transcript.redraw(figure, entry.draw)
-        if self._is_young() and sides(line)[1] is None:
-            with suppress(UserError):  # an installation without it still has the run's answer
-                ask = partial(second_opinion, line, self._languages, self._decoding.beam)
-                other = await workbench(self).models.call(PRETRAINED, ask)
-                entry = replace(entry, second_opinion=other)
-                self.transcript.redraw(figure, entry.draw)
-        if entry.maps:
-            self._last_mapped = entry
+        # The second opinion's line is kept for it, and it is asked for once the map is on screen.
+        self.transcript.redraw(figure, replace(entry, second_opinion="" if second else None).draw)
+        if second:
+            await asyncio.sleep(0.05)
+            with suppress(
+                UserError, OSError
+            ):  # an installation without it still has the run's answer
+                other = await models.call(PRETRAINED, lambda model: model.translate(line, beam))
+                entry = replace(entry, second_opinion=other.text)
+            self.transcript.redraw(figure, entry.draw)
+        self._last_mapped = entry if entry.maps else self._last_mapped
 
     @work
     async def _preload(self) -> None:
         if self._preloading:
             return
         self._preloading, model, models = True, self._model, workbench(self).models
-        with suppress(UserError):  # the first sentence will say what is wrong
-            if self._is_young():
+        with suppress(UserError, OSError):  # the first sentence will say what is wrong
+            if self._wants_second_opinion():
                 await models.preload(PRETRAINED)
-        with suppress(UserError):
+        with suppress(UserError, OSError):
             languages = await models.preload(model)
             if model == self._model:
                 self._set_languages(languages)
@@ -210,14 +222,15 @@ class Repl(Vertical):
         if model != self._model:
             self._preload()
 
-    def _is_young(self) -> bool:
+    def _wants_second_opinion(self) -> bool:
         view = self._view
-        return view is not None and (view.synthetic or view.status.seconds < _YOUNG_SECONDS)
+        young = view is not None and (view.synthetic or view.status.seconds < _YOUNG_SECONDS)
+        return young and self._languages == _PRETRAINED_LANGUAGES
 
     def _set_languages(self, languages: tuple[str, str] | None) -> None:
         if languages != self._languages:
-            self._languages = languages
-            self._direction.update(printable("→".join(languages) + " >") if languages else ">")
+            self._languages, arrow = languages, "->" if workbench(self).ascii_only else "→"
+            self._direction.update(printable(arrow.join(languages) + " >") if languages else ">")
 
     def _retitle(self) -> None:
         synthetic = " (synthetic demo corpus)" if self._view and self._view.synthetic else ""

@@ -1,6 +1,7 @@
 """The scrolling record of what was typed and what came back."""
 
 from dataclasses import dataclass
+from weakref import WeakSet
 
 from rich.text import Text
 from textual.containers import VerticalScroll
@@ -12,6 +13,10 @@ from tui.drawing.canvas import Canvas, stacked
 from tui.panels.figure import Draw, Figure
 
 _MOST_ENTRIES = 60
+_WORDMARK = """\
+╭─╮╶┬╴╶┬╴╭─╴╭╮╷╶┬╴╷ ╷╷
+├─┤ │  │ ├╴ │││ │ │ ││
+╵ ╵ ╵  ╵ ╰─╴╵╰╯ ╵ ╰─╯╵"""
 _INVITATION = (
     "Type a sentence and press Enter. Under its translation, a map shows how much the model "
     "looked at each of your words as it wrote each of its own:"
@@ -34,6 +39,7 @@ class Transcript(VerticalScroll, can_focus=False):
     def __init__(self) -> None:
         super().__init__()
         self._entries: list[Figure] = []
+        self._seen: WeakSet[Figure] = WeakSet()
         self._greeting: Figure | None = None
 
     def greet(self, first_time: bool) -> None:
@@ -44,15 +50,18 @@ class Transcript(VerticalScroll, can_focus=False):
             self.redraw(self._greeting, _invitation)
 
     def add(self, draw: Draw) -> Figure:
-        self._entries.append(figure := Figure(draw))
-        self.mount(figure)
-        if len(self._entries) > _MOST_ENTRIES:
-            self._entries.pop(0).remove()
-        self.reveal()
+        self.redraw(figure := Figure(), draw)
         return figure
 
     def redraw(self, figure: Figure, draw: Draw) -> None:
+        """A figure that has never been in the transcript joins it at the end."""
         figure.show(draw)
+        if figure not in self._seen:
+            self._seen.add(figure)
+            self._entries.append(figure)
+            self.mount(figure)
+        if len(self._entries) > _MOST_ENTRIES:
+            self._entries.pop(0).remove()
         self.reveal()
 
     def clear(self) -> None:
@@ -81,10 +90,11 @@ def _invitation(canvas: Canvas) -> Text:
 
 def _welcome(canvas: Canvas) -> Text:
     bright = f"bold {canvas.tone('primary')}"
-    motto = Text("Train a Transformer, talk to it, see into it.")
-    lines = [canvas.wrapped(motto, Text("attentui  ", bright)), Text()]
-    for name, purpose in _FIRST_STEPS.items():
-        lead = Text.assemble((f"{COMMANDS[name].key_name:8}", bright))
-        typed = (f"/{name:11}", "dim") if canvas.width >= 60 else ""
+    motto = Text("Train a Transformer, talk to it, see into it.", "bold")
+    name = "attentui" if canvas.ascii_only else _WORDMARK
+    lines = [Text(name, canvas.tone("primary")), canvas.wrapped(motto), Text()]
+    for command, purpose in _FIRST_STEPS.items():
+        lead = Text.assemble((f"{COMMANDS[command].key_name:8}", bright))
+        typed = (f"/{command:11}", "dim") if canvas.width >= 60 else ""
         lines.append(canvas.wrapped(Text(purpose), Text.assemble(lead, typed)))
     return stacked([*lines, Text(), _invitation(canvas)])

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from textual import work
+from textual import events, work
 from textual.screen import Screen
 
 from engine.runs import Run
@@ -38,6 +38,11 @@ class LiveScreen(Screen[None]):
     def on_mount(self) -> None:
         self._wanted.set()
         self._poll()
+
+    def on_resize(self, event: events.Resize) -> None:
+        # Textual answers each size with another event, so two in flight would alternate for ever.
+        if event.size != self.app.size:
+            event.prevent_default()
 
     def on_screen_resume(self) -> None:
         self.look_again()

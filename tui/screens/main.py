@@ -179,7 +179,7 @@ class MainScreen(LiveScreen):
         """The newest translation has first call on the screen's rows: the plots shrink for it."""
         width, height = self.size
         status, extra = (figure.rows(width - 2) for figure in (self._status, self._details))
-        spare = height - _FRAME_ROWS - status - max(self._entry_rows, 3)
+        spare = height - _FRAME_ROWS - status - max(self._entry_rows, 2)
         preferred = max(_SHORTEST_CHART, height * 2 // 5)
         with_details = spare - extra >= min(preferred, 7)
         rows = min(spare - extra * with_details, preferred)
