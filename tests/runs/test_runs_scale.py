@@ -26,11 +26,16 @@ def write_large_corpus(path, pairs):
 
 
 def train_and_measure(run):
-    shares = {}
-    train(run, lambda status: shares.setdefault(status.message, []).append(status.progress))
+    statuses = []
+    train(run, statuses.append)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     peak *= 1 if sys.platform == "darwin" else 1024
-    measured = {"peak_bytes": peak, "cpu_seconds": time.process_time(), "shares": shares}
+    measured = {
+        "peak_bytes": peak,
+        "cpu_seconds": time.process_time(),
+        "tasks": [status.message for status in statuses if status.state == "preparing"],
+        "shares": [status.progress for status in statuses if status.message == "Tokenizing"],
+    }
     (run.path / "measured.json").write_text(json.dumps(measured))
 
 
@@ -53,6 +58,6 @@ def test_a_large_corpus_is_prepared_once_with_progress_and_in_bounded_memory(
     first, second = start_on(data), start_on(data)
 
     assert max(first["peak_bytes"], second["peak_bytes"]) < 1.5e9
-    shares = first["shares"]["Tokenizing"]
+    shares = first["shares"]
     assert shares == sorted(shares) and shares[-1] > 0.5
-    assert set(second["shares"]) <= {"Building the model", ""}
+    assert second["tasks"] == ["Building the model"]
