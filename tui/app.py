@@ -132,7 +132,7 @@ class Workbench(App[None]):
             except (UserError, OSError) as error:
                 self.tell(str(error), problem=True)
 
-        self.run_worker(guarded)
+        self.run_worker(guarded())
 
     def tell(self, message: str, problem: bool = False) -> None:
         if self.screen is self.main and self.main.maximized in (None, self.main.repl):

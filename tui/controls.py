@@ -18,7 +18,10 @@ async def control(app: App[Any], verb: str, run: Run, minutes: str = "") -> None
         if await app.push_screen_wait(ConfirmScreen(question, "Delete")):
             await asyncio.to_thread(runs.delete, run)
     elif verb == "resume":
-        if not minutes and run.status().state == "finished":
+        state = run.status().state
+        if state in ("preparing", "training") and run.request() is None:
+            raise UserError(f"{run.name} is already running.")
+        if not minutes and state == "finished":
             raise UserError(f"{run.name} has finished. /resume 2 trains it for 2 minutes more.")
         await asyncio.to_thread(runs.resume, run, {"minutes": minutes or None})
     else:

@@ -37,7 +37,10 @@ class RunView:
         whole = self.history
         count = int(whole.step.searchsorted(step, side="right"))
         history = History(
-            *(column[:count] for column in (whole.step, whole.loss, whole.lr, whole.seconds)),
+            step=whole.step[:count],
+            loss=whole.loss[:count],
+            lr=whole.lr[:count],
+            seconds=whole.seconds[:count],
             evaluations=tuple(record for record in whole.evaluations if record.step <= step),
             gradients=tuple(record for record in whole.gradients if record.step <= step),
             pinned=tuple(record for record in whole.pinned if record.step <= step),

@@ -115,7 +115,7 @@ async def test_each_line_of_a_paste_is_translated_and_none_is_a_command(scripted
 @piloted
 async def test_saving_never_overwrites(scripted_app):
     Path("map-Hello.txt").write_text("mine")
-    async with (app := scripted_app()).run_test() as pilot:
+    async with scripted_app().run_test() as pilot:
         await enter(pilot, "Hello.")
         await until(pilot, TARGET)
         for line in ("/screenshot txt", "/screenshot", "/save", "/save svg"):
@@ -182,11 +182,17 @@ async def test_the_runs_list_opens_marked_runs_and_deletes_only_on_a_yes(scripte
 
 
 @piloted
-async def test_the_form_refuses_a_bad_setting_by_name_and_makes_no_run(scripted_app):
+async def test_the_form_refuses_a_bad_setting_or_corpus_and_makes_no_run(scripted_app):
     async with (app := scripted_app()).run_test() as pilot:
         await pilot.press("f2")
         await until(pilot, "Architecture")
         app.screen.query_one("#set").value = "d_modle=8"
         await pilot.press("enter")
         await until(pilot, "Did you mean d_model?")
+        Path("empty.tsv").touch()
+        app.screen.query_one("#set").value = ""
+        app.screen.query_one("#data").value = "empty.tsv"
+        await until(pilot, lambda: app.screen_text().count("empty.tsv") > 1)
+        await pilot.press("enter")
+        await until(pilot, "The corpus could not be read")
     assert not list_runs()

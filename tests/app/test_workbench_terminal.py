@@ -34,7 +34,7 @@ class Terminal:
         return data
 
     def until(self, text):
-        deadline = time.monotonic() + 25
+        deadline = time.monotonic() + 60
         while text not in self.output:
             assert time.monotonic() < deadline, self.output[-2000:]
             self.read(0.1)

@@ -119,7 +119,7 @@ def piloted(test):
     return run
 
 
-async def until(pilot, condition, patience=int(__import__("os").environ.get("PAT", 120))):
+async def until(pilot, condition, patience=60):
     """Wait for text to be on the screen, or for a function to be true."""
     met = condition if callable(condition) else lambda: condition in pilot.app.screen_text()
     deadline = time.monotonic() + patience

@@ -25,4 +25,5 @@ def weight_colour(weight: float, light: bool = False) -> str:
     stops = _SCALE[light]
     position = (min(weight, 1.0) if weight > 0 else 0.0) * (len(stops) - 1)
     below = min(int(position), len(stops) - 2)
-    return blend_rgb(*map(parse_rgb_hex, stops[below : below + 2]), position - below).hex
+    weaker, stronger = map(parse_rgb_hex, stops[below : below + 2])
+    return blend_rgb(weaker, stronger, position - below).hex

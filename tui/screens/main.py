@@ -95,7 +95,7 @@ class MainScreen(LiveScreen):
         self._entry_rows = event.rows
         self._share_rows()
 
-    def on_resize(self) -> None:
+    def on_resize(self, event: events.Resize) -> None:
         self.call_after_refresh(self.repl.transcript.reveal)
 
     def on_repl_command_entered(self, event: Repl.CommandEntered) -> None:

@@ -26,7 +26,7 @@ from engine.corpus.downloads import DOWNLOADS
 from engine.corpus.loading import BUILT_IN
 from engine.errors import UserError
 from engine.machine import usable_cores
-from engine.presets import PRESET_NAMES
+from engine.presets import PRESET_NAMES, with_preset
 from engine.runs import Run, create_run, delete, launch
 from engine.settings import from_assignments, merged
 from tui.corpus_report import corpus_report
@@ -61,6 +61,7 @@ class NewRunScreen(ModalScreen[list[Run]]):
         self._report, self._error = Static(), Static(id="error", markup=False)
         self._reported: tuple[str | None, ...] = ()  # what the report is, or soon will be, about
         self._corpus: Corpus | None = None
+        self._unreadable: set[tuple[str | None, ...]] = set()
         self._pause: Timer | None = None
         self._starting = False
 
@@ -87,6 +88,7 @@ class NewRunScreen(ModalScreen[list[Run]]):
     def on_input_changed(self) -> None:
         if self._pause:
             self._pause.stop()
+        self._error.update("")
         self._pause = self.set_timer(_TYPING_PAUSE, partial(self._inspect, may_download=False))
 
     def on_input_blurred(self) -> None:
@@ -96,7 +98,19 @@ class NewRunScreen(ModalScreen[list[Run]]):
         self._start()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
-        self._start() if event.button.id == "start" else self.dismiss()
+        if event.button.id == "start":
+            self._start()
+        else:
+            self.dismiss()
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        """A preset that reproduces someone's system brings its own architecture and budget."""
+        own = with_preset({"preset": event.value}) if event.select.id == "preset" else {}
+        if "arch" in own:
+            self.query_one("#arch", Select).value = own["arch"]
+        if "epochs" in own:
+            self.query_one("#unit", Select).value = "epochs"
+            self.query_one("#budget", Input).value = str(own["epochs"])
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._show_corpus, self._corpus)
@@ -119,7 +133,7 @@ class NewRunScreen(ModalScreen[list[Run]]):
             settings = self._settings()
         except UserError:
             return  # still being typed; Start says what is wrong
-        asked = tuple(settings.get(name) for name in ("data", "langs", "encoding", "columns"))
+        asked = _reading(settings)
         if asked == self._reported or not self.is_current:
             return
         self._corpus = None
@@ -129,6 +143,7 @@ class NewRunScreen(ModalScreen[list[Run]]):
             self._report.update(Text("Tab reads it, downloading it the first time.", "dim"))
         else:
             self._reported = asked
+            self._unreadable.discard(asked)
             self._report.update(Text("Reading...", "dim"))
             self._read(*asked)
 
@@ -151,6 +166,7 @@ class NewRunScreen(ModalScreen[list[Run]]):
         except _Abandoned:
             return
         except UserError as error:
+            self._unreadable.add((data, langs, encoding, columns))
             outcome = partial(self._report.update, Text(printable_lines(str(error))))
         if not worker.is_cancelled:
             self.call_later(outcome)
@@ -167,7 +183,12 @@ class NewRunScreen(ModalScreen[list[Run]]):
             return
         self._starting = True
         try:
-            plans = _plans(self._settings(), self._value("arch").split(), self._value("name"))
+            settings = self._settings()
+            if _reading(settings) in self._unreadable:
+                self._reported = ()
+                self._inspect(may_download=True)  # the file may have been mended meanwhile
+                raise UserError("The corpus could not be read: the cause is below.")
+            plans = _plans(settings, self._value("arch").split(), self._value("name"))
             runs = await asyncio.to_thread(_launch, plans, workbench(self).runs_dir)
         except UserError as error:
             self._error.update(printable_lines(str(error)))
@@ -175,6 +196,11 @@ class NewRunScreen(ModalScreen[list[Run]]):
             self._starting = False
         else:
             self.dismiss(runs)
+
+
+def _reading(settings: Settings) -> tuple[str | None, ...]:
+    """The settings that decide which pairs are read."""
+    return tuple(settings.get(name) for name in ("data", "langs", "encoding", "columns"))
 
 
 def _plans(settings: Settings, architectures: list[str], name: str) -> list[tuple[Settings, str]]:
