@@ -8,11 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from engine.model import Transformer
 from engine.model.transformer import MultiHeadAttention
-from engine.training.dataset import Dataset
+from engine.training.dataset import Dataset, Ints
 
 _MOST_MEETINGS = 10_000_000  # of a source token with a target token
 _RANDOM_SHARE = 0.2  # keeps apart the tokens that the counts cannot tell apart
@@ -46,11 +47,9 @@ def _affinity(dataset: Dataset, size: int) -> Callable[[Tensor], Tensor]:
     meetings = dataset.source.lengths * dataset.target.lengths
     pairs = np.random.default_rng(0).permutation(len(dataset))
     pairs = pairs[: 1 + np.searchsorted(meetings[pairs].cumsum(), _MOST_MEETINGS)]
-    source, _ = dataset.source.gather(pairs)
-    each_source = np.repeat(pairs, dataset.source.lengths[pairs])
-    target, _ = dataset.target.gather(each_source)
-    cells = np.repeat(source * size, dataset.target.lengths[each_source]) + target
-    cells, counts = np.unique(cells, return_counts=True)
+    each = [_meetings(dataset, some, size) for some in np.array_split(pairs, 32)]
+    cells, counts = np.unique(np.concatenate(each), return_counts=True)
+    cells = cells.astype(np.int64)
     rows, columns = np.divmod(cells, size)
     margins = np.bincount(rows, counts)[rows] * np.bincount(columns, counts)[columns]
     strength = np.sqrt((counts - margins / counts.sum()).clip(min=0) / np.sqrt(margins))
@@ -64,3 +63,12 @@ def _affinity(dataset: Dataset, size: int) -> Callable[[Tensor], Tensor]:
     return lambda vectors: nn.functional.embedding_bag(
         entries, vectors.contiguous(), row_starts, mode="sum", per_sample_weights=values
     )
+
+
+def _meetings(dataset: Dataset, pairs: Ints, size: int) -> NDArray[np.unsignedinteger]:
+    """The matrix cell of every source token with every target token of its pair."""
+    source, _ = dataset.source.gather(pairs)
+    each_source = np.repeat(pairs, dataset.source.lengths[pairs])
+    target, _ = dataset.target.gather(each_source)
+    cells = np.repeat(source * size, dataset.target.lengths[each_source]) + target
+    return cells.astype(np.min_scalar_type(size * size))

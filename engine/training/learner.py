@@ -121,7 +121,7 @@ class Learner:
                 # Ranks cannot retry alone, in the middle of their exchange of gradients.
                 if self.parts >= len(pairs) or self._team.place.size > 1:
                     raise UserError(
-                        "Out of memory. Use a smaller preset, or a higher `--set accumulate=`."
+                        "Out of memory. Use a smaller preset, or resume with a higher --accumulate."
                     ) from error
                 self.parts, self._graphed = self.parts * 2, None
 
@@ -188,7 +188,7 @@ class Learner:
         parameters = self.weights.bind(model)
         objective: nn.Module = Objective(model, self._config.training.label_smoothing)
         if self._team.place.size > 1:
-            objective = DistributedDataParallel(objective, broadcast_buffers=False, init_sync=False)
+            objective = DistributedDataParallel(objective, init_sync=False)
         return Lane(objective, parameters, dice)
 
     def _can_graph(self) -> bool:

@@ -42,7 +42,7 @@ def evaluate(
     ] = None,
     data: Data = None,
     langs: Langs = None,
-    split: Annotated[str, Option(metavar="NAME", help="test, dev or train.")] = "test",
+    split: Annotated[str, Option(metavar="NAME", help="test, dev, train or all.")] = "test",
     beam: Beam = DEFAULT_BEAM,
     samples: Annotated[int, Option(metavar="N", min=0, help="Examples of each kind.")] = 3,
     loose: Annotated[bool, Option("--loose", help="Ignore case and punctuation.")] = False,
@@ -66,8 +66,8 @@ def evaluate(
     from engine.corpus import locate
     from engine.corpus.records import SPLIT_NAMES
 
-    if split not in SPLIT_NAMES:
-        raise UserError(f"There is no split called '{split}'. Choose train, dev or test.")
+    if split not in (*SPLIT_NAMES, "all"):
+        raise UserError(f"There is no split called '{split}'. Choose train, dev, test or all.")
     data = data and locate(data)
     translators = [open_model(model, runs_dir, device, threads) for model in models]
     from engine.decoding import scoring
@@ -82,7 +82,7 @@ def evaluate(
             corpus = _own_corpus(models[0], translators[0], reading, progress)
         else:
             corpus = _other_corpus(data, translators[0], reading, progress)
-        pairs = short_pairs(corpus.split(split), max_words)
+        pairs = short_pairs(corpus.pairs if split == "all" else corpus.split(split), max_words)
         results = [scoring.evaluate(t, pairs, beam, ignoring, progress) for t in translators]
         comparison = scoring.compare(*results) if len(results) == 2 else None
 
@@ -99,6 +99,9 @@ def evaluate(
     heading += f"{len(pairs):,} pairs" + (f" of at most {max_words} words" if max_words else "")
     say(f"{heading}, beam {beam}" + (f", ignoring {ignoring}" if ignoring != "nothing" else ""))
     _print_report(models, results, comparison, samples)
+    if split in corpus.report.seeded_splits and data and data != translators[0].config.data.data:
+        say()
+        say(f"These are {len(pairs):,} of its {len(corpus.pairs):,} pairs; --split all scores all.")
     if corpus.synthetic:
         say()
         say("This corpus is synthetic: these scores say nothing of real text.")

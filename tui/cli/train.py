@@ -114,6 +114,9 @@ def resume(
     epochs: Epochs = None,
     steps: Steps = None,
     data: Annotated[str | None, Option(metavar="PATH", help="Where the corpus is now.")] = None,
+    accumulate: Annotated[
+        int | None, Option(metavar="N", min=1, help="Compute each batch in N parts.")
+    ] = None,
     device: Device = None,
     devices: Devices = None,
     threads: Threads = None,
@@ -135,7 +138,7 @@ def resume(
     if assisted():
         return
     run = open_run(name, runs_dir)
-    changes = given(minutes=minutes, epochs=epochs, steps=steps, data=data)
+    changes = given(minutes=minutes, epochs=epochs, steps=steps, data=data, accumulate=accumulate)
     changes |= given(device=device, devices=devices, threads=threads, precision=precision)
     if wake(run, changes):
         wait_while(run, "paused")
