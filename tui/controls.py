@@ -19,6 +19,8 @@ async def control(app: App[Any], verb: str, run: Run, minutes: str = "") -> None
             await asyncio.to_thread(runs.delete, run)
     elif verb == "resume":
         state = run.status().state
+        if minutes and not minutes.replace(".", "", 1).isdecimal():
+            raise UserError("/resume takes a number of minutes, or `all`.")
         if state in ("preparing", "training") and run.request() is None:
             raise UserError(f"{run.name} is already running.")
         if not minutes and state == "finished":

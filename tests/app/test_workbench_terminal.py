@@ -77,6 +77,12 @@ def test_bytes_that_are_not_utf8_and_pasted_escapes_become_text(terminal):
     assert b"\x1b]0;title" not in opened.output
 
 
+def test_letters_typed_straight_after_enter_start_a_new_line(terminal):
+    opened = terminal()
+    os.write(opened.master, b"/first\r/second\r")
+    opened.until(b"There is no command /second.")
+
+
 def test_a_paused_run_on_a_plain_terminal_gets_ascii_no_colour_and_then_silence(terminal):
     opened = terminal(LC_ALL="C", TERM="linux", NO_COLOR="1")
     opened.until(b"****")

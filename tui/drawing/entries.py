@@ -12,6 +12,7 @@ from tui.drawing.attention_map import attention_map
 from tui.drawing.canvas import Canvas, indented, stacked
 from tui.safe_text import printable
 
+_LONGEST_ECHO = 240  # characters; more would push the translation out of sight
 _DOUBTFUL = 0.1  # the probability under which a word of the user's is marked
 
 
@@ -28,7 +29,10 @@ class Entry:
 
     def draw(self, canvas: Canvas) -> Text:
         lead = Text("> ", f"bold {canvas.tone('primary')}")
-        parts = [canvas.wrapped(Text(printable(self.source)), lead)]
+        echo = Text(printable(self.source[:_LONGEST_ECHO]))
+        if len(self.source) > _LONGEST_ECHO:
+            echo.append(f"... ({len(self.source):,} characters)", "dim")
+        parts = [canvas.wrapped(echo, lead)]
         if self.translation is not None:
             style = f"bold {canvas.tone('success')}"
             parts.append(_credited(Text(printable(self.translation), style), self.origin, canvas))

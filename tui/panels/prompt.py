@@ -39,7 +39,12 @@ class Prompt(Input):
         self._back = 0  # how many lines back the prompt is
         self._draft = ""
 
-    async def action_submit(self) -> None:
+    def on_key(self, event: events.Key) -> None:
+        """As a binding, Enter would act late, after letters typed ahead had joined the line."""
+        if event.key != "enter":
+            return
+        event.prevent_default()
+        event.stop()
         if line := self.value.strip():
             self._remember([line])
             self.post_message(self.LineEntered(line))
