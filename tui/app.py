@@ -253,6 +253,10 @@ class Workbench(App[None]):
 
     def _sentence(self) -> str:
         """The last that was typed, or else one that the run is known to cope with."""
+        from tui.explorer.sentence_screen import SentenceScreen
+
+        if isinstance(self.screen, SentenceScreen):
+            return self.screen.question.line
         view = self.main.views.get(self.main.selected) if self.main.selected else None
         return self.main.repl.last_line or (view.pins[0] if view and view.pins else "")
 

@@ -1,4 +1,4 @@
-"""Start the embeddings so that tokens which translate each other already lie close together.
+"""Start the embeddings so that tokens with the same translations already lie close together.
 
 Counting which source and target tokens share a sentence pair takes a second, and yields a rough
 dictionary that gradient descent would need much of a short run to find.

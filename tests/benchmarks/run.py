@@ -13,13 +13,17 @@ import torch
 from alignment import alignment
 from decoding_speed import decoding
 from harness import Bench
+from interfaces import commands, workbench
 from training_speed import quality, race, throughput, untuned
 
 from engine.hardware import best_precision
 from engine.machine import usable_cores
 
 ROOT = Path(__file__).resolve().parents[2]
-BENCHMARKS = {f.__name__: f for f in (throughput, decoding, race, quality, untuned, alignment)}
+BENCHMARKS = {
+    f.__name__: f
+    for f in (throughput, decoding, commands, workbench, race, quality, untuned, alignment)
+}
 
 
 def main():

@@ -88,14 +88,12 @@ def test_half_precision_follows_fp32_and_keeps_fp32_masters(precision):
     assert half.weights.master.dtype == torch.float32 != next(half.model.parameters()).dtype
 
 
-def test_the_aligned_start_puts_words_near_their_translations():
-    learner, plan = new_learner(word_alignment_start=True, d_model=64, vocab_size=2000)
-    table, pieces = learner.model.source_embedding.table.weight, plan.tokenizer.source.pieces
-    english, spanish = (
-        table[[pieces.index(f"▁{word}") for word in words.split()]]
-        for words in ("dog book water house today", "perro libro agua casa hoy")
-    )
-    assert (english @ spanish.T).argmax(dim=1).tolist() == list(range(5))
+def test_the_aligned_start_learns_faster_than_a_random_one():
+    def loss_after_a_while(aligned):
+        learner, _ = new_learner(word_alignment_start=aligned)
+        return np.mean([learner.step(step, 0.5).loss.item() for step in range(1, 81)][-20:])
+
+    assert loss_after_a_while(True) < loss_after_a_while(False) - 0.1
 
 
 def test_pooled_dropout_drops_its_share_afresh_and_keeps_the_mean():

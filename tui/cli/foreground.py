@@ -16,6 +16,7 @@ from engine.runs.control import claim
 from engine.training.ranks import own_place
 from engine.training.worker import assist, work
 from tui.cli.common import address, show_progress, warn, write_or_drop
+from tui.drawing.numbers import clock
 from tui.safe_text import printable
 
 _LEAST_SECONDS_BETWEEN_LINES = 5.0
@@ -120,12 +121,6 @@ def progress_line(status: Status, evaluated: bool) -> str:
         speed = status.tokens_per_second / 1000
         parts.append(f"{speed:.1f}k tok/s  ETA {clock(status.seconds_left)}")
     return "  ".join(parts)
-
-
-def clock(seconds: float) -> str:
-    minutes, second = divmod(round(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
 
 
 @contextmanager

@@ -13,9 +13,6 @@ from tui.cli.terminal import is_interactive
 if TYPE_CHECKING:
     from engine.runs import Run
 
-_DEMO_MINUTES = 2.0
-_DEMO_ARCHITECTURES = ("fg", "preln")
-
 
 def demo(
     minutes: Minutes = None,
@@ -26,28 +23,12 @@ def demo(
     ascii_only: Ascii = False,
 ) -> None:
     """Watch FG and PreLN learn the synthetic demo corpus."""
-    from engine.runs import create_run, launch, list_runs
     from engine.settings import from_assignments, merged
+    from tui.demo import start_demo
 
     require_terminal("`attentui train --data demo` trains without one.")
-    existing = list_runs(runs_dir)
-    demos = [run for run in existing if _is_demo(run)]
-    if live := [run for run in demos if run.pid() is not None]:
-        number = live[-1].name.rpartition("-")[2]
-        runs = [run for run in demos if run.name.endswith(f"-{number}")]
-    else:
-        settings = merged(
-            {"data": "demo", "minutes": _DEMO_MINUTES},
-            given(minutes=minutes, epochs=epochs, steps=steps),
-            from_assignments(assignments or []),
-        )
-        number = str(1 + max((int(run.name.rpartition("-")[2]) for run in demos), default=0))
-        runs = [
-            create_run(settings | {"arch": arch}, f"demo-{arch}-{number}", runs_dir)
-            for arch in _DEMO_ARCHITECTURES
-        ]
-        for run in runs:
-            launch(run)
+    budget = given(minutes=minutes, epochs=epochs, steps=steps)
+    runs = start_demo(runs_dir, merged(budget, from_assignments(assignments or [])))
     open_on(runs, runs_dir, ascii_only)
 
 
@@ -90,8 +71,3 @@ def open_on(
 def require_terminal(remedy: str) -> None:
     if not is_interactive():
         raise UserError(f"The workbench needs a terminal. {remedy}")
-
-
-def _is_demo(run: "Run") -> bool:
-    stem, _, number = run.name.rpartition("-")
-    return number.isdecimal() and stem in [f"demo-{arch}" for arch in _DEMO_ARCHITECTURES]

@@ -25,6 +25,7 @@ from tui.explorer.question import Question, Study
 from tui.panels.figure import workbench
 from tui.safe_text import printable
 from tui.saving import Kind
+from tui.screens.steady import SteadySize
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
@@ -41,7 +42,7 @@ def study_of(question: Question, translator: "Translator") -> Study:
     return answer(translator, question)
 
 
-class SentenceScreen(Screen[None]):
+class SentenceScreen(SteadySize, Screen[None]):
     """Letters always begin a sentence, so every action has a digit, a sign or Ctrl."""
 
     AUTO_FOCUS = ""

@@ -17,6 +17,7 @@ from tui.drawing.plot import NOT_FINITE
 from tui.panels.charts import ScrollingPane
 from tui.panels.figure import set_titles
 from tui.safe_text import printable
+from tui.screens.steady import SteadySize
 
 _AT_THE_PROMPT = (
     ("Enter", "a sentence", "Translate it and map its attention"),
@@ -27,7 +28,7 @@ _AT_THE_PROMPT = (
 )
 
 
-class HelpScreen(ModalScreen[None]):
+class HelpScreen(SteadySize, ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "dismiss", "Close")]
 
     def compose(self) -> ComposeResult:
@@ -37,7 +38,7 @@ class HelpScreen(ModalScreen[None]):
         yield pane
 
 
-class ConfirmScreen(ModalScreen[bool]):
+class ConfirmScreen(SteadySize, ModalScreen[bool]):
     AUTO_FOCUS = "#no"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)", "Yes"),

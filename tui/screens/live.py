@@ -4,17 +4,18 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from textual import events, work
+from textual import work
 from textual.screen import Screen
 
 from engine.runs import Run
 from tui.panels.figure import workbench
+from tui.screens.steady import SteadySize
 from tui.watching import RunView
 
 _POLL_SECONDS = 1.0
 
 
-class LiveScreen(Screen[None]):
+class LiveScreen(SteadySize, Screen[None]):
     """Reads its runs' folders in a thread while it is in view, and calls `show` on a change."""
 
     def __init__(self, runs: Sequence[Run] = ()) -> None:
@@ -38,11 +39,6 @@ class LiveScreen(Screen[None]):
     def on_mount(self) -> None:
         self._wanted.set()
         self._poll()
-
-    def on_resize(self, event: events.Resize) -> None:
-        # Textual answers each size with another event, so two in flight would alternate for ever.
-        if event.size != self.app.size:
-            event.prevent_default()
 
     def on_screen_resume(self) -> None:
         self.look_again()

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
-from textual import work
+from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -32,6 +32,7 @@ from engine.settings import from_assignments, merged
 from tui.corpus_report import corpus_report
 from tui.panels.figure import set_titles, workbench
 from tui.safe_text import printable, printable_lines
+from tui.screens.steady import SteadySize
 
 _ARCHITECTURES = (("PreLN", "preln"), ("FG (post-norm)", "fg"), ("Both, side by side", "fg preln"))
 _TYPING_PAUSE = 0.5  # seconds before a half-typed name is looked for
@@ -48,7 +49,7 @@ class _CorpusSuggester(Suggester):
         return next((name for name in (*BUILT_IN, *paths) if name.startswith(value)), None)
 
 
-class NewRunScreen(ModalScreen[list[Run]]):
+class NewRunScreen(SteadySize, ModalScreen[list[Run]]):
     AUTO_FOCUS = "#data"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Cancel"),
@@ -112,7 +113,7 @@ class NewRunScreen(ModalScreen[list[Run]]):
             self.query_one("#unit", Select).value = "epochs"
             self.query_one("#budget", Input).value = str(own["epochs"])
 
-    def on_resize(self) -> None:
+    def on_resize(self, event: events.Resize) -> None:
         self.call_after_refresh(self._show_corpus, self._corpus)
 
     def _value(self, field: str) -> str:

@@ -1,0 +1,156 @@
+"""Every command and screen as a user meets it: whole processes, on small and large inputs."""
+
+import fcntl
+import json
+import math
+import os
+import pty
+import re
+import select
+import shutil
+import statistics
+import struct
+import subprocess
+import termios
+import time
+from contextlib import contextmanager
+from itertools import pairwise
+
+import psutil
+from harness import ATTENTUI, lines, report
+
+SCREENS = {"help": "\x1bOP", "new run": "\x1bOQ", "runs": "\x1bOR", "explorer": "\x1bOS"}
+SCREENS |= {"lessons": "\x1b[15~", "timeline": "\x1b[17~", "gradients": "\x1b[18~"}
+
+
+def commands(bench):
+    """Seconds and peak memory of each command. Multi30k is the large input."""
+    large, few = bench.corpora / "multi30k", bench.scratch / "few.txt"
+    few.write_text("A dog runs.\n")
+    model = "--model", "plain"
+
+    def show(what, finished):
+        report(what, f"{finished.seconds:.2f} s, {finished.peak_megabytes:.0f} MB")
+
+    show("--help", bench.attentui("--help"))
+    show("doctor", bench.attentui("doctor"))
+    show("inspect, 30,000 pairs", bench.attentui("inspect", large))
+    show(
+        "inspect, 119,000 pairs in a zip", bench.attentui("inspect", bench.corpora / "spa-eng.zip")
+    )
+    for name, cache in (("cold", "nothing cached"), ("plain", "cached")):
+        show(
+            f"train, one step, {cache}", bench.train(name, "--steps", 1, data=large, langs="en-de")
+        )
+    show("resume, 100 steps", bench.attentui("resume", "plain", "--plain", "--steps", 100))
+    show("runs", bench.attentui("runs"))
+    show("translate, one line", bench.attentui("translate", stdin=few))
+    show("translate, 2,000 lines", bench.attentui("translate", stdin=bench.tatoeba / "test.en"))
+    show("evaluate, 1,000 pairs", bench.attentui("evaluate", *model))
+    for kind in ("model", "ctranslate2", "csv", "png"):
+        out = bench.scratch / f"exported.{kind}"
+        show(f"export {kind}", bench.attentui("export", "plain", "--format", kind, "--out", out))
+
+
+def workbench(bench):
+    """The app at 80x24, in a pseudo-terminal, on a run that is training with default settings."""
+    options = "--data", bench.tatoeba, "--langs", "en-es", "--minutes", 3, "--detach"
+    bench.attentui("train", "--name", "watched", *options)
+    try:
+        while not (bench.scratch / "runs/watched/best.safetensors").exists():
+            time.sleep(0.5)
+        _watch(bench)
+    finally:
+        bench.attentui("stop", "watched")
+    _lengthen(bench, "watched", "long", 1_000_000)
+    with opened(bench, "attach", "long") as app:
+        report("Attach to a million steps, until plotted", f"{app.until('[⠁-⣿]'):.2f} s", "2 s")
+
+
+def _watch(bench):
+    detached = _speed(bench, lambda: time.sleep(12))
+    with opened(bench, "attach", "watched") as app:
+        report("First paint, beside training", f"{app.until('Translate'):.2f} s", "1 s")
+        app.until(r"\d+ ms", "Hello.\r")
+        app.listen(0.5, "\x0c")
+        before = app.received
+        attached = _speed(bench, lambda: app.listen(12))
+        report("Training attached, against detached", f"{attached / detached:.0%}", "95%")
+        report("Output while plotting", f"{(app.received - before) / 12e3:.1f} kB/s", "20 kB/s")
+
+        waits = []
+        for sentence in lines(bench.tatoeba / "test.en")[:20]:
+            app.listen(0.4, sentence)
+            waits.append(app.until(r"\d+ ms", "\r"))
+            app.listen(0.3, "\x0c")
+        slow = statistics.quantiles(waits, n=20, method="inclusive")[-1]
+        figure = f"median {statistics.median(waits) * 1e3:.0f} ms, 95th {slow * 1e3:.0f} ms"
+        report("Enter to map", figure, "150 ms")
+        for screen, key in SCREENS.items():
+            opening = []
+            for _ in range(2):
+                opening.append(app.until("Esc|esc", key))
+                app.listen(0.7)
+                app.listen(0.5, "\x1b")
+            report(
+                f"Open {screen}: first time, again", "{:.2f} s, {:.2f} s".format(*opening), "0.1 s"
+            )
+
+        bench.attentui("pause", "watched")
+        app.listen(2)
+        received, busy = app.received, sum(app.process.cpu_times()[:2])
+        app.listen(5)
+        share = (sum(app.process.cpu_times()[:2]) - busy) / 5
+        report("Paused", f"{share:.1%} of a core, {app.received - received} bytes", "2%, none")
+
+
+class Terminal:
+    def __init__(self, descriptor, process):
+        self.descriptor, self.process, self.received = descriptor, psutil.Process(process.pid), 0
+
+    def until(self, pattern, keys="", patience=10):
+        """Seconds from the keys until the pattern is drawn; NaN if it never is."""
+        started, seen = time.perf_counter(), b""
+        os.write(self.descriptor, keys.encode())
+        while time.perf_counter() - started < patience:
+            if select.select([self.descriptor], [], [], 0.05)[0]:
+                chunk = os.read(self.descriptor, 1 << 16)
+                seen, self.received = seen[-100:] + chunk, self.received + len(chunk)
+                if pattern and re.search(pattern, seen.decode(errors="ignore")):
+                    return time.perf_counter() - started
+        return math.nan
+
+    def listen(self, seconds, keys=""):
+        self.until(None, keys, seconds)
+
+
+@contextmanager
+def opened(bench, *arguments):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    environment = bench.environment() | {"TERM": "xterm-256color", "LANG": "C.UTF-8"}
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = subprocess.Popen([ATTENTUI, *arguments], env=environment, **streams)
+    try:
+        yield Terminal(ours, process)
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
+        os.close(theirs)
+
+
+def _speed(bench, wait):
+    """Tokens a second during `wait`, leaving out the steps that follow an evaluation."""
+    start = len(bench.metrics("watched"))
+    wait()
+    pairs = [(a, b) for a, b in pairwise(bench.metrics("watched")[start:]) if "dev_bleu" not in a]
+    return sum(b["tokens"] for _, b in pairs) / sum(b["seconds"] - a["seconds"] for a, b in pairs)
+
+
+def _lengthen(bench, name, new_name, steps):
+    copy = shutil.copytree(bench.scratch / "runs" / name, bench.scratch / "runs" / new_name)
+    real = bench.metrics(name)[1]
+    with (copy / "metrics.jsonl").open("w") as file:
+        for step in range(1, steps + 1):
+            print(json.dumps(real | {"step": step, "loss": 2 + 9 / step**0.3}), file=file)
