@@ -10,6 +10,7 @@ from engine.runs.records import StepRecord
 from engine.training.schedule import Schedule
 
 _EVALUATION_SHARE = 0.04  # of the time
+_BORROWED = 0.3  # of the time that is left
 _LONGEST_GAP = 0.02  # of the run so far: a long run need not be evaluated every few seconds
 _SHORTEST_GAP = 20_000  # tokens
 
@@ -91,7 +92,10 @@ class Budget:
         # share, and repeats exactly. Where a run cannot repeat anyway, the clock has a say too.
         gap = max(dev_tokens / _EVALUATION_SHARE, at.tokens * _LONGEST_GAP, _SHORTEST_GAP)
         exact = repeatable_device and self.schedule.steps is not None
-        in_time = at.evaluation_seconds + self._evaluation_cost <= at.seconds * _EVALUATION_SHARE
+        # The first evaluations are slow, as the model rambles, so they may borrow from later ones.
+        left = max(0.0, 1 - self._share_spent()) * 60 * (self._config.minutes or 0)
+        allowed = (at.seconds + left * _BORROWED) * _EVALUATION_SHARE
+        in_time = at.evaluation_seconds + self._evaluation_cost <= allowed
         return at.tokens - at.evaluated_tokens >= gap and (exact or in_time)
 
     def _share_spent(self) -> float:

@@ -12,16 +12,17 @@ from engine.decoding.what_if import forced
 
 def alignment(bench):
     """The share of Spanish words whose strongest link is a true one, by layer and head."""
+    score_maps("pretrained", engine.load("pretrained"))
     for layers in (2, 3):
         for arch in ("fg", "preln"):
             name = f"aligned-{arch}-{layers}"
             shape = "--set", "d_model=64", "--set", "d_ff=128", "--set", f"decoder_layers={layers}"
-            bench.train(name, "--arch", arch, "--steps", 400, *shape, data="demo")
+            bench.train(name, "--arch", arch, "--steps", 250, *shape, data="demo")
             score_maps(name, engine.load(bench.scratch / "runs" / name))
 
 
 def score_maps(name, translator):
-    held_out = set(load_corpus("demo").dev[:300])
+    held_out = set(load_corpus("demo").dev[::4])
     hits, words = Counter(), 0
     for pair in (pair for pair in demo_pairs() if pair[:2] in held_out):
         layers = translator.xray(forced(translator, pair.source, pair.target)).attention["cross"]

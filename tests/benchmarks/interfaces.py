@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import math
 import os
 import pty
 import re
@@ -20,7 +19,7 @@ import psutil
 from harness import ATTENTUI, lines, report
 
 SCREENS = {"help": "\x1bOP", "new run": "\x1bOQ", "runs": "\x1bOR", "explorer": "\x1bOS"}
-SCREENS |= {"lessons": "\x1b[15~", "timeline": "\x1b[17~", "gradients": "\x1b[18~"}
+SCREENS |= {"lessons": "\x1b[15~", "timeline": "\x1b[17~"}
 
 
 def commands(bench):
@@ -71,7 +70,7 @@ def _watch(bench):
     detached = _speed(bench, lambda: time.sleep(12))
     with opened(bench, "attach", "watched") as app:
         report("First paint, beside training", f"{app.until('Translate'):.2f} s", "1 s")
-        app.until(r"\d+ ms", "Hello.\r")
+        app.until("watched, step", "Hello.\r")
         app.listen(0.5, "\x0c")
         before = app.received
         attached = _speed(bench, lambda: app.listen(12))
@@ -79,9 +78,9 @@ def _watch(bench):
         report("Output while plotting", f"{(app.received - before) / 12e3:.1f} kB/s", "20 kB/s")
 
         waits = []
-        for sentence in lines(bench.tatoeba / "test.en")[:20]:
-            app.listen(0.4, sentence)
-            waits.append(app.until(r"\d+ ms", "\r"))
+        for sentence in lines(bench.tatoeba / "test.en")[:30]:
+            app.listen(0.3, sentence)
+            waits.append(app.until("watched, step", "\r"))
             app.listen(0.3, "\x0c")
         slow = statistics.quantiles(waits, n=20, method="inclusive")[-1]
         figure = f"median {statistics.median(waits) * 1e3:.0f} ms, 95th {slow * 1e3:.0f} ms"
@@ -109,7 +108,7 @@ class Terminal:
         self.descriptor, self.process, self.received = descriptor, psutil.Process(process.pid), 0
 
     def until(self, pattern, keys="", patience=10):
-        """Seconds from the keys until the pattern is drawn; NaN if it never is."""
+        """Seconds from the keys until the pattern is drawn."""
         started, seen = time.perf_counter(), b""
         os.write(self.descriptor, keys.encode())
         while time.perf_counter() - started < patience:
@@ -118,7 +117,9 @@ class Terminal:
                 seen, self.received = seen[-100:] + chunk, self.received + len(chunk)
                 if pattern and re.search(pattern, seen.decode(errors="ignore")):
                     return time.perf_counter() - started
-        return math.nan
+        if pattern:
+            raise TimeoutError(f"the app never drew {pattern!r}")
+        return patience
 
     def listen(self, seconds, keys=""):
         self.until(None, keys, seconds)

@@ -13,6 +13,7 @@ import torch
 from alignment import alignment
 from decoding_speed import decoding
 from harness import Bench
+from hasty_typing import typing
 from interfaces import commands, workbench
 from training_speed import quality, race, throughput, untuned
 
@@ -22,7 +23,7 @@ from engine.machine import usable_cores
 ROOT = Path(__file__).resolve().parents[2]
 BENCHMARKS = {
     f.__name__: f
-    for f in (throughput, decoding, commands, workbench, race, quality, untuned, alignment)
+    for f in (throughput, decoding, commands, workbench, race, quality, untuned, alignment, typing)
 }
 
 
