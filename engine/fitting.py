@@ -80,7 +80,11 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
         shape = worthwhile[-1] if worthwhile else _LADDER[0]
     tokens = affordable(shape)
     sentence = corpus_tokens / corpus.train_pairs
-    batch = max(math.sqrt(tokens) * (1.1 if device == "cpu" else 2), 1024, 16 * sentence)
+    batch = max(1.1 * math.sqrt(tokens), 1024, 16 * sentence)
+    if device != "cpu":  # it takes a large batch to fill a GPU, but a run needs its steps too
+        batch = max(
+            batch, min(32 * shape.d_model, math.inf if chosen.get("steps") else tokens / 1000)
+        )
     batch = chosen.get("batch_tokens", _rounded(min(batch, 32_768, corpus_tokens / 8), 128))
     return {
         **shape._asdict(),

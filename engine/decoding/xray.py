@@ -25,7 +25,7 @@ Array = NDArray[np.float32]
 
 
 def alignment_layer(config: ModelConfig) -> int:
-    """The decoder layer whose mean head best matches true alignments (docs/performance.md)."""
+    """The last but one: on real text it best matches true alignments (docs/performance.md)."""
     return max(0, config.decoder_layers - 2)
 
 
