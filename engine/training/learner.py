@@ -104,10 +104,11 @@ class Learner:
 
     def state(self) -> dict[str, Tensor]:
         """Besides the weights. Random state is not among it: it is derived from seed and step."""
-        return self.optimizer.state() | {"loss_scale": self._loss_scale}
+        return self.optimizer.state | {"loss_scale": self._loss_scale}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        self.optimizer.restore(state)
+        for name, tensor in self.optimizer.state.items():
+            tensor.copy_(state[name])
         if self._scales_loss:
             self._loss_scale.copy_(state["loss_scale"])
 

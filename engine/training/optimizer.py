@@ -1,10 +1,11 @@
 """Adam, alone or with Muon on the layers' matrices."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from engine.config import TrainingConfig
 from engine.training.flat_weights import FlatWeights
@@ -17,34 +18,47 @@ _POLYNOMIALS = [(7.508, -20.316, 14.074), (3.192, -2.308, 0.46), (2.224, -1.558,
 class Optimizer:
     def __init__(self, weights: FlatWeights, config: TrainingConfig) -> None:
         self._weights, self._config = weights, config
-        self._uses_muon = config.optimizer == "muon"
-        spans = [(weights.others, 0.0)]
-        if not self._uses_muon:
-            spans.append((weights.matrices, config.weight_decay))
-        groups = []
-        for span, decay in spans:
-            part = weights.master[span]
-            part.grad = weights.gradient[span]
-            groups.append({"params": [part], "weight_decay": decay})
-        betas = config.beta1, config.beta2
-        self._adam = torch.optim.AdamW(groups, config.lr, betas, config.epsilon, fused=True)
-        self._momentum = weights.master.new_zeros(weights.matrices.stop if self._uses_muon else 0)
+        master, uses_muon = weights.master, config.optimizer == "muon"
+        self._muon_stacks = weights.stacks if uses_muon else []
+        self._adam_spans = [weights.others] if uses_muon else [weights.others, weights.matrices]
+        self.state = {"muon.momentum": master.new_zeros(weights.matrices.stop if uses_muon else 0)}
+        for index, span in enumerate(self._adam_spans):
+            self.state[f"adam.{index}.step"] = master.new_zeros(())
+            self.state[f"adam.{index}.exp_avg"] = torch.zeros_like(master[span])
+            self.state[f"adam.{index}.exp_avg_sq"] = torch.zeros_like(master[span])
 
-    def updates(self, factor: float) -> list[Callable[[], object]]:
+    def updates(self, factor: float) -> list[Callable[[], None]]:
         """One step at `factor` times the peak rates, as jobs that can run side by side."""
-        for group in self._adam.param_groups:
-            group["lr"] = self._config.lr * factor
-        rate = self._config.muon_lr * factor
-        stacks = self._weights.stacks if self._uses_muon else []
+        muon_rate, adam_rate = self._config.muon_lr * factor, self._config.lr * factor
         return [
-            *(partial(self._muon, span, shape, rate) for span, shape in stacks),
-            self._adam.step,
+            *(partial(self._muon, span, shape, muon_rate) for span, shape in self._muon_stacks),
+            *(partial(self._adam, index, adam_rate) for index in range(len(self._adam_spans))),
         ]
+
+    def _adam(self, index: int, rate: float) -> None:
+        """Through torch's function: its optimizer classes take a second to load their compiler."""
+        weights, config, span = self._weights, self._config, self._adam_spans[index]
+        adamw(
+            params=[weights.master[span]],
+            grads=[weights.gradient[span]],
+            exp_avgs=[self.state[f"adam.{index}.exp_avg"]],
+            exp_avg_sqs=[self.state[f"adam.{index}.exp_avg_sq"]],
+            max_exp_avg_sqs=[],
+            state_steps=[self.state[f"adam.{index}.step"]],
+            lr=rate,
+            beta1=config.beta1,
+            beta2=config.beta2,
+            eps=config.epsilon,
+            weight_decay=config.weight_decay if span == weights.matrices else 0.0,
+            amsgrad=False,
+            maximize=False,
+            fused=True,
+        )
 
     def _muon(self, span: slice, shape: tuple[int, ...], rate: float) -> None:
         """Nesterov momentum, then a step that is equally long in every direction (Jordan 2024)."""
         weights, config = self._weights, self._config
-        gradient, momentum = weights.gradient[span], self._momentum[span]
+        gradient, momentum = weights.gradient[span], self.state["muon.momentum"][span]
         momentum.lerp_(gradient, 1 - config.muon_momentum)
         direction = gradient.lerp(momentum, config.muon_momentum).view(-1, *shape)
         if weights.working.dtype == torch.bfloat16:  # only where it is fast
@@ -53,21 +67,6 @@ class Optimizer:
         if config.weight_decay:
             matrices.mul_(1 - rate * config.weight_decay)
         matrices.add_(orthogonalized(direction), alpha=-rate * max(1, shape[0] / shape[1]) ** 0.5)
-
-    def state(self) -> dict[str, Tensor]:
-        state = {"muon.momentum": self._momentum}
-        for index, entries in self._adam.state_dict()["state"].items():
-            state |= {f"adam.{index}.{name}": tensor for name, tensor in entries.items()}
-        return state
-
-    def restore(self, state: Mapping[str, Tensor]) -> None:
-        self._momentum.copy_(state["muon.momentum"])
-        adam: dict[int, dict[str, Tensor]] = {}
-        for key, tensor in state.items():
-            if key.startswith("adam."):
-                _, index, name = key.split(".")
-                adam.setdefault(int(index), {})[name] = tensor.clone()
-        self._adam.load_state_dict({**self._adam.state_dict(), "state": adam})
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:

@@ -128,3 +128,14 @@ def test_a_budget_of_minutes_warms_up_and_ends_annealed():
     rates = HistoryReader(run).read().lr
     assert np.argmax(rates) == 2 and rates[-1] < rates.max() / 3
     assert run.status().state == "finished" and run.status().dev_step == len(rates)
+
+
+def test_adam_alone_equals_torchs_optimizer():
+    learner, _ = new_learner(optimizer="adam", lr=0.01, weight_decay=0)
+    copy = learner.weights.master.clone()
+    theirs = torch.optim.Adam([copy], lr=0.005, betas=(0.9, 0.98))
+    for step in range(1, 4):
+        learner.step(step, 0.5)
+        copy.grad = learner.weights.gradient.clone()
+        theirs.step()
+    assert_close(learner.weights.master, copy)
