@@ -8,12 +8,12 @@ from harness import lines, report
 from engine.presets import with_preset
 
 GOAL = 30  # BLEU
-LADDER = (0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7, 1, 1.5, 2, 3)  # minutes
+LADDER = (0.14, 0.17, 0.2, 0.25, 0.33, 0.5, 1)  # minutes, on a CPU with fast bf16
 
 
 def race(bench):
     """Raw files to greedy test BLEU 30: whole processes, with nothing cached."""
-    for minutes in LADDER:
+    for minutes in (round(each * bench.minutes_factor, 2) for each in LADDER):
         name = f"race-{minutes}"
         ours = bench.train(name, "--minutes", minutes, cache=f"cache-{name}").seconds
         bleu = bench.bleu(name, "--beam", 1)
