@@ -20,22 +20,22 @@ class Arm(NamedTuple):
 
 WARMUP_ARMS = (
     Arm("fg-cold", "FG without warm-up", {"arch": "fg", "warmup": 0}),
-    Arm("fg-warm", "FG with warm-up", {"arch": "fg", "warmup": 120}),
+    Arm("fg-warm", "FG with warm-up", {"arch": "fg", "warmup": 200}),
     Arm("preln-cold", "PreLN without warm-up", {"arch": "preln", "warmup": 0}),
 )
 
 # Deep, narrow and plain: nothing here but the two architectures and Adam.
 WARMUP_SETTINGS: Settings = {
     "preset": "tiny",
-    "d_model": 48,
-    "d_ff": 96,
+    "d_model": 64,
+    "d_ff": 128,
     "encoder_layers": 6,
     "decoder_layers": 6,
     "vocab_size": 1000,
     "optimizer": "adam",
-    "lr": 9e-3,
+    "lr": 5e-3,
     "schedule": "constant",
-    "steps": 300,
+    "steps": 400,
     "batch_tokens": 500,
     "dropout": 0.0,
     "weight_decay": 0.0,

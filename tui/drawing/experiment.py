@@ -13,7 +13,7 @@ from tui.safe_text import printable
 
 Norms = Mapping[str, float | None]
 
-_STALLED_RATIO = 1.25  # of an arm's loss to the best arm's
+_STALLED_GAP = 1.5  # nats behind the best arm
 
 
 def gradient_columns(
@@ -64,7 +64,7 @@ def closing_table(outcomes: Sequence[Outcome], *, light: bool = False) -> Text:
         verdict = ""
         if loss is not None and not math.isfinite(loss):
             verdict = "  diverged"
-        elif level and loss is not None and loss > best * _STALLED_RATIO:
+        elif level and loss is not None and loss > best + _STALLED_GAP:
             verdict = "  stalled"
         figures = f"  {steps:5}  {_number(loss):>5}  {_number(dev_loss):>8}"
         name = f"{label:{margin}}", series_colour(index, light)
