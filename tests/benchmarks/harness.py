@@ -14,7 +14,7 @@ ATTENTUI = str(Path(sys.executable).with_name("attentui"))
 
 class Finished(NamedTuple):
     seconds: float
-    peak_megabytes: float
+    peak_megabytes: float  # never less than this process held when it started the command
     output: str
 
 

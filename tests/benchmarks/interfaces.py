@@ -23,13 +23,13 @@ SCREENS |= {"lessons": "\x1b[15~", "timeline": "\x1b[17~"}
 
 
 def commands(bench):
-    """Seconds and peak memory of each command. Multi30k is the large input."""
+    """The seconds of each command. Multi30k is the large input."""
     large, few = bench.corpora / "multi30k", bench.scratch / "few.txt"
     few.write_text("A dog runs.\n")
     model = "--model", "plain"
 
     def show(what, finished):
-        report(what, f"{finished.seconds:.2f} s, {finished.peak_megabytes:.0f} MB")
+        report(what, f"{finished.seconds:.2f} s")
 
     show("--help", bench.attentui("--help"))
     show("doctor", bench.attentui("doctor"))
