@@ -79,6 +79,7 @@ class TrainingConfig(Struct, frozen=True, kw_only=True):
     weight_decay: PositiveOrZero = 0.0  # on the layers' matrices
     clip: PositiveOrZero = 0.0  # the largest gradient norm; 0 does not clip
     label_smoothing: Fraction = 0.1
+    word_dropout: Fraction = 0.0  # the share of input tokens shown to the model as unknown
 
     schedule: Literal["decay", "noam", "constant"] = "decay"
     warmup: CountOrZero = 30  # steps

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from engine.config import TrainingConfig
 from engine.model import Tokens
-from engine.text.marks import PAD, START
+from engine.text.marks import END, PAD, START, UNKNOWN
 from engine.training.dataset import Dataset, Ints, Side
 
 # Wider rows waste less on padding, and more on attention between sentences that is masked out.
@@ -27,6 +27,15 @@ class Batch(NamedTuple):
 
     def tensors(self) -> list[Tensor]:
         return [*self.source, *self.target, self.scored, self.labels]
+
+    def with_words_hidden(self, rate: float, random: np.random.Generator) -> "Batch":
+        """Word dropout (Sennrich et al. 2016): a sentence with gaps cannot be learned by heart."""
+
+        def hide(tokens: Tokens) -> Tokens:
+            chosen = torch.from_numpy(random.random(tokens.ids.shape) < rate) & (tokens.ids > END)
+            return tokens._replace(ids=tokens.ids.masked_fill(chosen, UNKNOWN))
+
+        return self._replace(source=hide(self.source), target=hide(self.target)) if rate else self
 
     def to(self, device: torch.device) -> "Batch":
         """From pinned memory, so that the host can go on to the next batch during the copy."""

@@ -131,9 +131,9 @@ class Learner:
         seed, place = self._config.training.seed, self._team.place
         if self.device.type != "cpu":
             torch.manual_seed(hash((seed, step, place.rank)))
-        if self._graphed:
-            return self._graphed(self._batch(pairs))
         random = np.random.default_rng([seed, step, 0, 1])
+        if self._graphed:
+            return self._graphed(self._batch(pairs, random))
         shortlist = self._shortlister.draw(pairs, random) if self._shortlister else None
         shares = place.size * len(self.lanes)
         jobs = []
@@ -146,8 +146,9 @@ class Learner:
 
     def _work(self, lane: Lane, pairs: Ints, shortlist: Shortlist | None) -> Tensor:
         _forget_gradients(lane)
+        random = lane.dice.random
         if not len(pairs):  # the other ranks still wait for this one's gradients
-            nothing: Tensor = lane.objective(self._batch(np.zeros(1, np.int64))) * 0
+            nothing: Tensor = lane.objective(self._batch(np.zeros(1, np.int64), random)) * 0
             nothing.backward()
             return nothing.detach()
         total = torch.zeros_like(self._token_weight)
@@ -155,7 +156,7 @@ class Learner:
         for part in range(parts):
             shared = lane.objective if isinstance(lane.objective, DistributedDataParallel) else None
             with shared.no_sync() if shared and part < parts - 1 else nullcontext():
-                loss = lane.objective(self._batch(pairs[part::parts]), shortlist)
+                loss = lane.objective(self._batch(pairs[part::parts], random), shortlist)
                 loss.backward(self._token_weight)
             total += loss.detach()
         return total
@@ -168,9 +169,10 @@ class Learner:
         self.weights.collect_gradients([lane.parameters])
         return loss.detach()
 
-    def _batch(self, pairs: Ints) -> Batch:
+    def _batch(self, pairs: Ints, random: np.random.Generator) -> Batch:
         packed, steady = not self._config.model.slots, self.device.type != "cpu"
-        return make_batch(self.dataset, pairs, packed, steady and packed).to(self.device)
+        batch = make_batch(self.dataset, pairs, packed, steady and packed)
+        return batch.with_words_hidden(self._config.training.word_dropout, random).to(self.device)
 
     def _side_by_side(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
         if self._threads is None:
