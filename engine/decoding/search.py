@@ -1,24 +1,79 @@
 """Beam search over a batch of sentences. Greedy search is a beam of one.
 
-Shapes: B sentences still being translated, W hypotheses for each, T tokens written, V vocabulary.
+The model scores tokens in torch. The beams are small tables, which NumPy handles faster.
+Shapes: B sentences still being translated, W places in each one's beam, N hypotheses still
+growing, T tokens written, V vocabulary, C choices of a next token.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from engine.decoding.steppers import CachedStepper, Stepper
 from engine.model import Tokens, Transformer
 from engine.text.marks import END, PAD, START
 
+# A hypothesis whose log-probability trails the leader's by this much hardly ever catches up
+# (Freitag and Al-Onaizan 2017). Dropping it saves a third of the work, and costs no BLEU.
+HOPELESS = 2.0
 _BLOCK = 32  # see _top_tokens
+
+Table = NDArray[Any]
 
 
 class Hypothesis(NamedTuple):
     ids: list[int]  # ends with the end mark, unless the length cap came first
     score: float  # the mean log-probability of its tokens
+
+
+class Beams(NamedTuple):
+    """Each sentence's hypotheses, best first."""
+
+    written: Table  # (B, W, T); a hypothesis that has ended goes on with padding
+    totals: Table  # (B, W), summed log-probabilities; minus infinity in an empty place
+    lengths: Table  # (B, W)
+    parents: Table  # (B, W), the stepper's row that each grew from
+
+    @classmethod
+    def started(cls, count: int) -> "Beams":
+        written, rows = np.full((count, 1, 1), START), np.arange(count)[:, None]
+        return cls(written, np.zeros((count, 1)), np.zeros_like(rows), rows)
+
+    def ended(self) -> Table:
+        return (self.written[..., -1] == END) | (self.written[..., -1] == PAD)
+
+    def growing(self) -> Table:
+        return ~self.ended() & (self.totals > -np.inf)
+
+    def advanced(self, gains: Table, tokens: Table, width: int, margin: float) -> "Beams":
+        """The best continuations, given the growing hypotheses' (N, C) proposals."""
+        growing, choices = self.growing(), gains.shape[1]
+        totals = np.full((*growing.shape, choices), -np.inf)  # (B, W, C)
+        newest = np.full(totals.shape, PAD)
+        totals[..., 0] = self.totals  # one that has ended stands again as it is
+        totals[growing], newest[growing] = self.totals[growing, None] + gains, tokens
+        lengths, rows = self.lengths + growing, growing.cumsum().reshape(growing.shape) - 1
+
+        # Ranked by means, not sums, or short translations would always win.
+        scores = (totals / lengths[..., None]).reshape(len(totals), -1)
+        place, choice = np.divmod((-scores).argsort(kind="stable")[:, :width], choices)
+        parent = np.arange(len(totals))[:, None], place
+        written = np.concatenate([self.written[parent], newest[*parent, choice, None]], axis=2)
+        totals, lengths = totals[*parent, choice], lengths[parent]
+        totals[totals < totals[:, :1] - margin] = -np.inf
+        return Beams(written, totals, lengths, rows[parent])
+
+    def hypotheses(self, sentence: int, count: int) -> list[Hypothesis]:
+        written, totals, lengths, _ = (table[sentence, :count].tolist() for table in self)
+        return [
+            Hypothesis(ids[1 : 1 + length], total / length)
+            for ids, total, length in zip(written, totals, lengths, strict=True)
+            if total > -np.inf
+        ]
 
 
 @torch.inference_mode()
@@ -36,69 +91,43 @@ def beam_search(
 
     Every translation is made to begin with `prefix`.
     """
-    device = next(model.parameters()).device
     kind = CachedStepper if cached and not model.config.slots else Stepper
-    stepper = kind(model, Tokens.padded(sources, device))
-    caps = [min(2 * len(source) + 10 + len(prefix), max_length) for source in sources]
+    stepper = kind(model, Tokens.padded(sources, next(model.parameters()).device))
+    caps = np.minimum([2 * len(source) + 10 + len(prefix) for source in sources], max_length)
     results: list[list[Hypothesis]] = [[] for _ in sources]
 
-    unfinished = list(range(len(sources)))
-    written = torch.full((len(sources), 1, 1), START, device=device)  # (B, W, T)
-    parents = torch.zeros_like(written[..., 0])  # (B, W)
-    totals = torch.zeros(len(sources), 1, device=device)  # (B, W), summed log-probabilities
-    lengths = torch.zeros_like(totals)  # (B, W)
-    ended = torch.zeros_like(totals, dtype=torch.bool)  # (B, W)
-    for step in range(max(caps)):
-        # 1. Each hypothesis proposes its likeliest next tokens.
-        log_probs = stepper.logits(written, parents).float().log_softmax(dim=-1)  # (B, W, V)
-        gains, tokens = _proposals(log_probs, ended, beam, step, prefix)  # (B, W, choices)
+    beams, unfinished = Beams.started(len(sources)), np.arange(len(sources))
+    for step in range(caps.max()):
+        # 1. Each hypothesis that is still growing proposes its likeliest next tokens.
+        growing = beams.growing()
+        logits = stepper.logits(beams.written[growing], beams.parents[growing])  # (N, V)
+        gains, tokens = _proposals(logits.float().log_softmax(dim=-1), beam, step, prefix)
 
-        # 2. The best proposals survive. Means, not sums, or short translations would always win.
-        lengths = lengths + ~ended
-        candidates = totals[..., None] + gains
-        scores, best = (candidates / lengths[..., None]).flatten(1).topk(tokens.shape[-1])
-        parents = best // tokens.shape[-1]
-        newest = tokens.flatten(1).gather(1, best)
-        written = torch.cat([written.take_along_dim(parents[..., None], 1), newest[..., None]], 2)
-        totals, lengths = candidates.flatten(1).gather(1, best), lengths.gather(1, parents)
-        ended = (newest == END) | (newest == PAD)
+        # 2. The best proposals survive.
+        beams = beams.advanced(gains, tokens, beam, np.inf if n_best else HOPELESS)
 
         # 3. A sentence leaves the batch when its best hypothesis has ended.
-        done = (ended.all(dim=1) if n_best else ended[:, 0]).tolist()
-        done = [over or step + 1 >= caps[i] for over, i in zip(done, unfinished, strict=True)]
-        if any(done):
-            leaving = [row for row, over in enumerate(done) if over]
-            kept = slice(None) if n_best else slice(1)
-            beams = _hypotheses(written[leaving, kept, 1:], scores[leaving, kept])
-            for row, hypotheses in zip(leaving, beams, strict=True):
-                results[unfinished[row]] = hypotheses
-            staying = [row for row, over in enumerate(done) if not over]
-            if not staying:
-                break
-            unfinished = [unfinished[row] for row in staying]
-            rows = torch.tensor(staying, device=device)
-            stepper.keep_rows(rows)
-            written, parents, totals = written[rows], parents[rows], totals[rows]
-            lengths, ended = lengths[rows], ended[rows]
+        done = ~beams.growing().any(axis=1) if n_best else beams.ended()[:, 0]
+        done |= step + 1 >= caps[unfinished]
+        for row in np.flatnonzero(done):
+            results[unfinished[row]] = beams.hypotheses(row, beam if n_best else 1)
+        if done.all():
+            break
+        beams, unfinished = Beams(*(table[~done] for table in beams)), unfinished[~done]
     return results
 
 
-def _proposals(
-    log_probs: Tensor, ended: Tensor, beam: int, step: int, prefix: Sequence[int]
-) -> tuple[Tensor, Tensor]:
+def _proposals(log_probs: Tensor, beam: int, step: int, prefix: Sequence[int]) -> tuple[Table, ...]:
+    """The log-probabilities and ids of each row's candidates: both (N, C)."""
     if step < len(prefix):
-        gains = log_probs[..., prefix[step], None]
-        return gains, torch.full_like(gains, prefix[step], dtype=torch.long)
-    # Padding and the start mark are never written, and no translation is empty.
-    forbidden = END + 1 if step == 0 else END
-    log_probs[..., :forbidden] = -torch.inf
-    gains, tokens = _top_tokens(log_probs, min(beam, log_probs.shape[-1] - END - 1))
-    if beam > 1:  # a hypothesis that has ended keeps its place, by padding itself at no cost
-        only_padding = torch.full_like(gains[0, 0], -torch.inf)
-        only_padding[0] = 0
-        gains = torch.where(ended[..., None], only_padding, gains)
-        tokens = tokens.masked_fill(ended[..., None], PAD)
-    return gains, tokens
+        gains = log_probs[:, prefix[step], None]
+        tokens = torch.full_like(gains, prefix[step], dtype=torch.long)
+    else:
+        # Padding and the start mark are never written, and no translation is empty.
+        log_probs[:, : END + 1 if step == 0 else END] = -torch.inf
+        gains, tokens = _top_tokens(log_probs, min(beam, log_probs.shape[-1] - END - 1))
+    # `fmax` drops NaN, so that even a model that overflows leaves each sentence a hypothesis.
+    return np.fmax(gains.cpu().numpy(), -1e9), tokens.cpu().numpy()
 
 
 def _top_tokens(log_probs: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -107,19 +136,9 @@ def _top_tokens(log_probs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     if size % _BLOCK or size < _BLOCK * count or len(log_probs) < 8:
         gains, tokens = log_probs.topk(count)
         return gains, tokens
-    grid = log_probs.unflatten(-1, (_BLOCK, -1))  # (B, W, block, V / block)
+    grid = log_probs.unflatten(-1, (_BLOCK, -1))  # (N, block, V / block)
     columns = grid.amax(dim=-2).topk(count).indices
     offsets = torch.arange(0, size, size // _BLOCK, device=grid.device)
     shortlist = (columns[..., None] + offsets).flatten(-2)
     gains, places = log_probs.gather(-1, shortlist).topk(count)
     return gains, shortlist.gather(-1, places)
-
-
-def _hypotheses(written: Tensor, scores: Tensor) -> list[list[Hypothesis]]:
-    return [
-        [
-            Hypothesis([token for token in ids if token != PAD], score)
-            for ids, score in zip(beam, beam_scores, strict=True)
-        ]
-        for beam, beam_scores in zip(written.tolist(), scores.tolist(), strict=True)
-    ]

@@ -9,8 +9,6 @@ KeysAndValues = tuple[Tensor, Tensor]  # each (B, H, S, K)
 
 
 class Cache:
-    mask: Tensor  # which of the kept keys each new token may look at; the search sets it
-
     def __init__(self) -> None:
         self._entries: dict[nn.Module, KeysAndValues] = {}
 

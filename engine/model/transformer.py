@@ -54,9 +54,9 @@ class Transformer(nn.Module):
     def decode(
         self, target: Tokens, memory: Tensor, source: Tokens, cache: Cache | None = None
     ) -> Tensor:
-        """With a cache, `target` holds only the newest tokens; the cache has the earlier ones."""
+        """With a cache, `target` holds only each row's newest token, which may see all before."""
         x = self.target_embedding(target)  # (B, T, D)
-        self_mask = cache.mask if cache else causal_mask(target, x.dtype)
+        self_mask = x.new_zeros(()) if cache else causal_mask(target, x.dtype)
         cross_mask = sentence_mask(target, source, x.dtype)
         for layer in self.decoder:
             x = layer(x, memory, self_mask, cross_mask, cache)

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from engine.decoding import search, steppers
 from engine.decoding.search import _top_tokens, beam_search
 from engine.model import Tokens
 from engine.text.marks import END, START
@@ -41,6 +42,28 @@ def test_batch_company_does_not_change_a_translation(model, beam):
     assert ids_of(beam_search(model, SOURCES, beam, 30)) == ids_of(alone)
 
 
+def test_encoding_in_groups_does_not_change_a_translation(model, monkeypatch):
+    together = beam_search(model, SOURCES, 4, 12)
+    monkeypatch.setitem(steppers._ENCODED_AT_ONCE, "cpu", 3)
+    assert ids_of(beam_search(model, SOURCES, 4, 12)) == ids_of(together)
+
+
+def test_hopeless_hypotheses_are_not_computed(model, monkeypatch):
+    model.output.weight.data *= 10  # sure of itself, as a trained model is
+    rows = []
+    model.decoder_norm.register_forward_hook(lambda _module, _inputs, x: rows.append(len(x)))
+    beam_search(model, SOURCES, 4, 12)
+    pruned, rows[:] = sum(rows), []
+    monkeypatch.setattr(search, "HOPELESS", torch.inf)
+    beam_search(model, SOURCES, 4, 12)
+    assert pruned < sum(rows)
+
+
+def test_a_model_that_overflows_still_answers_every_sentence(model):
+    model.output.weight.data[7] = torch.nan
+    assert [len(beam) for beam in beam_search(model, SOURCES, 4, 12)] == [1] * len(SOURCES)
+
+
 def test_greedy_search_takes_the_likeliest_token_each_time(model):
     for source, [best] in zip(SOURCES, beam_search(model, SOURCES, 1, 12), strict=True):
         log_probs = teacher_forced(model, source, best.ids)
@@ -69,5 +92,5 @@ def test_a_forced_prefix_is_kept(model):
 
 
 def test_the_quick_top_tokens_are_torchs():
-    log_probs = torch.randn(20, 3, 640, generator=torch.Generator().manual_seed(0))
+    log_probs = torch.randn(60, 640, generator=torch.Generator().manual_seed(0))
     assert_close(_top_tokens(log_probs, 4), tuple(log_probs.topk(4)))

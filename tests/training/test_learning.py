@@ -7,8 +7,9 @@ from torch.testing import assert_close
 import engine
 from engine.config import TrainingConfig
 from engine.runs.history import HistoryReader
-from engine.text.marks import PAD
+from engine.text.marks import PAD, UNKNOWN
 from engine.training import loss as loss_module
+from engine.training.batches import make_batch
 from engine.training.fast_modules import Dice, FusedDotProduct, PooledDropout, ScaledDotProduct
 from engine.training.learner import Learner
 from engine.training.loss import SlicedCrossEntropy
@@ -102,6 +103,16 @@ def test_pooled_dropout_drops_its_share_afresh_and_keeps_the_mean():
     assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.005)
     assert first.mean().item() == pytest.approx(1, abs=0.005) and not first.equal(second)
     assert dropout.eval()(x) is x
+
+
+def test_word_dropout_hides_its_share_of_the_inputs_but_no_mark_and_no_label():
+    batch = make_batch(new_learner()[0].dataset, np.arange(1000))
+    gapped = batch.with_words_hidden(0.2, np.random.default_rng(0))
+    assert gapped.labels.equal(batch.labels)
+    for before, after in zip(batch[:2], gapped[:2], strict=True):
+        changed, words = before.ids != after.ids, before.ids > UNKNOWN
+        assert (after.ids[changed] == UNKNOWN).all() and words[changed].all()
+        assert (changed.sum() / words.sum()).item() == pytest.approx(0.2, abs=0.02)
 
 
 def test_fused_attention_equals_the_written_out_one():
