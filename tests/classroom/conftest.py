@@ -101,6 +101,8 @@ class Driver:
         )
         await self.press("enter")
         await self.until(lambda: self.app.screen is self.screen)
+        # After a choice, Textual lays nothing out for 50 ms, and has no public sign of it.
+        await self.until(lambda: not self.app._batch_count)
         await self.settle()
 
     @property
