@@ -1,14 +1,13 @@
 """The workbench: its screens, and the commands that work on all of them."""
 
 import asyncio
-import inspect
 import os
 import shlex
 import shutil
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -17,6 +16,7 @@ from rich.text import Text
 from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import BindingType
+from textual.command import CommandPalette
 from textual.filter import LineFilter
 from textual.screen import Screen
 from textual.widgets import Input
@@ -31,8 +31,10 @@ from tui.commands import COMMANDS, one_of, parse
 from tui.drawing.canvas import Canvas
 from tui.drawing.curves import PlotOptions
 from tui.models import ModelService
+from tui.panels.repl import Repl
 from tui.safe_text import printable, printable_lines
 from tui.saving import KINDS, Kind, exported, write_new
+from tui.screens.brisk import Brisk
 from tui.screens.dialogs import HelpScreen
 from tui.screens.experiment import ExperimentScreen
 from tui.screens.live import LiveScreen
@@ -40,6 +42,7 @@ from tui.screens.main import MainScreen
 from tui.screens.timeline import TimelineScreen
 from tui.terminal import AsciiFilter, SturdyDriver, UndimFilter
 from tui.themes import COLOURLESS, THEMES
+from tui.upkeep import Upkeep
 from tui.watching import RunWatcher
 
 Start = Literal["main", "lessons", "experiment"]
@@ -49,7 +52,14 @@ _EXAMPLE = "I want to buy a red car."
 
 class Workbench(App[None]):
     TITLE = "attentui"
-    CSS_PATH = "workbench.tcss"
+    # A screen that brought its own stylesheet would have them all parsed again as it opened.
+    CSS_PATH: ClassVar = [
+        "workbench.tcss",
+        "explorer/classroom.tcss",
+        "explorer/explorer.tcss",
+        "lessons/lessons.tcss",
+    ]
+    ALLOW_IN_MAXIMIZED_VIEW = "KeyBar"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (70, "-normal"), (140, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         command.binding(on_main_screen=False)
@@ -73,6 +83,7 @@ class Workbench(App[None]):
         self.main = MainScreen(runs or _newest(self.runs_dir))
         self.animation_level = "none"  # every frame would cross the network
         self._start = start
+        self._upkeep = Upkeep()
         self._arms = list(runs) if start == "experiment" else []
         self._ascii_filter, self._undim_filter = AsciiFilter(), UndimFilter()
         for theme in (*THEMES, COLOURLESS):
@@ -112,11 +123,25 @@ class Workbench(App[None]):
         if not self.is_headless:
             for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
+            self.run_worker(self._upkeep.run(self.models, self.main.model))
         if self._start != "main":
             self.action_perform(self._start)
 
     def on_unmount(self) -> None:
         self.models.close()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            self._upkeep.postpone()
+            await self._screen_built()
+            screen = self.screen
+            if (
+                isinstance(screen, Brisk)
+                and not event.is_forwarded
+                and await screen.claim_key(event)
+            ):
+                return
+        await super().on_event(event)
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(event.widget, Input):
@@ -125,14 +150,13 @@ class Workbench(App[None]):
     def attempt(self, job: Callable[[], Awaitable[object] | None]) -> None:
         """Do something that the user asked for, and say why if it cannot be done."""
 
-        async def guarded() -> None:
-            try:
-                if inspect.isawaitable(result := job()):
-                    await result
-            except (UserError, OSError) as error:
-                self.tell(str(error), problem=True)
+        async def finish(rest: Awaitable[object]) -> None:
+            with self._explaining():
+                await rest
 
-        self.run_worker(guarded())
+        with self._explaining():
+            if rest := job():  # begun at once, so that the next key finds the screen it opens
+                self.run_worker(finish(rest))
 
     def tell(self, message: str, problem: bool = False) -> None:
         if self.screen is self.main and self.main.maximized in (None, self.main.repl):
@@ -141,17 +165,19 @@ class Workbench(App[None]):
             severity: Literal["error", "information"] = "error" if problem else "information"
             self.notify(printable_lines(message), severity=severity, markup=False)
 
-    def perform_line(self, line: str) -> None:
-        try:
-            command, argument = parse(line)
-        except UserError as error:
-            self.tell(str(error), problem=True)
-        else:
+    async def on_repl_command_entered(self, event: Repl.CommandEntered) -> None:
+        await self._screen_built()
+        with self._explaining():
+            command, argument = parse(event.line)
             self.action_perform(command.name, argument)
 
     def action_perform(self, name: str, argument: str = "") -> None:
         owner = {"app": self, "main": self.main, "repl": self.main.repl}[COMMANDS[name].owner]
         self.attempt(partial(getattr(owner, f"do_{name}"), argument))
+
+    def action_command_palette(self) -> None:
+        if not isinstance(self.screen, CommandPalette):
+            self.push_screen(palette.Palette())
 
     def action_help_quit(self) -> None:
         self.tell("Ctrl+Q or /quit leaves. Training goes on without the workbench.")
@@ -250,6 +276,18 @@ class Workbench(App[None]):
     def screen_text(self) -> str:
         # Textual has a public way to the whole screen only as SVG.
         return "\n".join(strip.text for strip in self.screen._compositor.render_strips())
+
+    async def _screen_built(self) -> None:
+        """Whatever the user does next may close the screen, which would crash a half-built one."""
+        while not self.screen.is_mounted:
+            await asyncio.sleep(0.005)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (UserError, OSError) as error:
+            self.tell(str(error), problem=True)
 
     def _sentence(self) -> str:
         """The last that was typed, or else one that the run is known to cope with."""

@@ -35,17 +35,17 @@ class ModelService:
         Raises what `fn` raises, and UserError if there are no weights yet. A call that is
         cancelled before its turn costs nothing.
         """
-        return await self._submit(lambda: fn(self._follower(model).translator(_FRESH_SECONDS)))
+        return await self.submit(lambda: fn(self._follower(model).translator(_FRESH_SECONDS)))
 
     async def preload(self, model: str) -> tuple[str, str]:
         """Load any newer weights now, so that a `call` need not. Gives the model's languages."""
-        corpus = (await self._submit(lambda: self._follower(model).translator(0))).corpus
+        corpus = (await self.submit(lambda: self._follower(model).translator(0))).corpus
         return corpus.source_language, corpus.target_language
 
     def close(self) -> None:
         self._jobs.put(None)
 
-    async def _submit(self, work: Callable[[], T]) -> T:
+    async def submit(self, work: Callable[[], T]) -> T:
         future: Future[T] = Future()
         self._jobs.put((future, work))
         if self._thread.ident is None:

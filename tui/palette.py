@@ -5,12 +5,18 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from textual.app import SystemCommand
+from textual.command import CommandPalette
 from textual.screen import Screen
 
 from tui.commands import COMMANDS
+from tui.screens.brisk import Brisk
 
 if TYPE_CHECKING:
     from tui.app import Workbench
+
+
+class Palette(Brisk, CommandPalette):
+    """Textual's palette, opening as briskly as the other screens."""
 
 
 def entries(app: "Workbench", screen: Screen[object]) -> Iterator[SystemCommand]:

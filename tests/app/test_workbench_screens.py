@@ -9,6 +9,7 @@ from workbench_scripts import SOURCE, TARGET, enter, piloted, scripted_run, unti
 from engine.errors import UserError
 from engine.runs import Status, list_runs
 from tui.commands import COMMANDS, parse
+from tui.panels.prompt import Prompt
 
 
 @piloted
@@ -136,6 +137,34 @@ async def test_a_pane_fills_the_screen_and_typing_brings_the_prompt_back(scripte
         await until(pilot, "Loss, log")
         await pilot.press("H", "i")
         await until(pilot, "> Hi")
+
+
+@piloted
+async def test_a_key_in_the_bottom_line_can_be_clicked(scripted_app):
+    async with (app := scripted_app()).run_test() as pilot:
+        await until(pilot, "F3 Runs")
+        await pilot.click(offset=(app.screen_text().split("\n")[-1].index("Runs"), 23))
+        await until(pilot, "None yet")
+
+
+@piloted
+async def test_screens_can_be_changed_faster_than_they_open(scripted_app, runs_dir):
+    async with (app := scripted_app(scripted_run(runs_dir, "a"))).run_test() as pilot:
+        await until(pilot, "finished")
+        for key in ("f5", "f4", "f3", "f6"):
+            app.post_message(events.Key(key, None))
+        await until(pilot, "LATEST")
+        assert len(app.screen_stack) == 2
+
+
+@piloted
+async def test_commands_can_come_faster_than_their_screens_open(scripted_app, runs_dir):
+    async with (app := scripted_app(scripted_run(runs_dir, "a"))).run_test() as pilot:
+        await until(pilot, "finished")
+        for line in ("/lessons", "/attention", "/runs", "/timeline"):
+            app.main.repl.prompt.post_message(Prompt.LineEntered(line))
+        await until(pilot, "LATEST")
+        assert len(app.screen_stack) == 2
 
 
 @piloted

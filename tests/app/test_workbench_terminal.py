@@ -77,9 +77,9 @@ def test_bytes_that_are_not_utf8_and_pasted_escapes_become_text(terminal):
     assert b"\x1b]0;title" not in opened.output
 
 
-def test_letters_typed_straight_after_enter_start_a_new_line(terminal):
+def test_keys_that_arrive_together_act_in_their_order(terminal):
     opened = terminal()
-    os.write(opened.master, b"/first\r/second\r")
+    os.write(opened.master, b"/first\r/sex\x7fcond\r")
     opened.until(b"There is no command /second.")
 
 

@@ -12,6 +12,7 @@ from engine.errors import UserError
 from engine.files import write_json
 from engine.runs import CorpusFacts, PinRecord, Run, Status, StepRecord, locks
 from engine.runs.records import FORMAT, Manifest
+from tui.asking import answer
 from tui.drawing.entries import Entry
 
 SOURCE = "I want to buy a red car for my mother"
@@ -97,8 +98,8 @@ class ScriptedModels:
     busy = False
 
     async def call(self, model, fn):
-        if not isinstance(fn, functools.partial):
-            raise UserError("A scripted model gives no second opinion.")
+        if getattr(fn, "func", None) is not answer:
+            raise UserError("A scripted model answers only the prompt.")
         seen = AttentionMap(TARGET.split(), SOURCE.split(), weights())
         return Entry(fn.args[0], TARGET, "step 400", maps=[seen])
 

@@ -6,6 +6,7 @@ import shutil
 import threading
 
 import pytest
+from textual import events
 
 from engine.decoding.results import Head
 from engine.decoding.translator import Translator
@@ -24,6 +25,28 @@ def model(trained):
 
 def written(driver):
     return driver.screen.view.study.xray.sentence
+
+
+def test_keys_typed_straight_after_enter_go_where_they_would_have_gone_slowly(drive, model):
+    async def script(driver):
+        names = {" ": "space", "\r": "enter", "\b": "backspace"}
+        for character in "¿Onx\be 1\rTwo":
+            driver.app.post_message(events.Key(names.get(character, character), character))
+        await driver.settle()
+        screen = driver.screen
+        assert screen.question.text == "¿One 1"
+        assert screen.heading.input.value == "Two"
+
+    drive(ExplorerScreen(model, SENTENCE), script)
+
+
+def test_a_digit_does_not_overtake_the_key_before_it(drive, model):
+    async def script(driver):
+        driver.app.post_message(events.Key("enter", "\r"))
+        await driver.press("4")
+        assert driver.screen.pane == "words"
+
+    drive(ExplorerScreen(model, SENTENCE), script)
 
 
 def test_the_numbers_in_the_worked_cell_reproduce_the_weight_on_the_map(drive, model):

@@ -5,9 +5,10 @@ from pathlib import Path
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, VerticalGroup
 from textual.content import Content
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from tui.explorer.question import ARCHITECTURES, Study
+from tui.panels.line_input import LineInput
 from tui.safe_text import printable
 
 _LONGEST_LINE = 4000  # characters
@@ -32,7 +33,7 @@ class Tab(Static):
         await self.screen.run_action(self.action)
 
 
-class SentenceInput(Input):
+class SentenceInput(LineInput):
     def validate_value(self, value: str) -> str:
         return printable(value)
 

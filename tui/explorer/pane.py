@@ -7,7 +7,7 @@ from typing import ClassVar
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -69,12 +69,6 @@ class Pane(ScrollView, can_focus=True):
         """The last column is kept for a scrollbar, so that its coming changes nothing."""
         return Canvas(*workbench(self).canvas(self.size.width - 1, self.size.height))
 
-    def on_resize(self) -> None:
-        self._draw()
-
-    def on_show(self) -> None:
-        self._draw()
-
     def _draw(self) -> None:
         canvas = self.canvas()
         if canvas == self._drawn_on or canvas.width < 1 or canvas.height < 1:
@@ -89,6 +83,10 @@ class Pane(ScrollView, can_focus=True):
         if self.scroll_y:  # a scrollbar that is not showing yet has not heard
             self.vertical_scrollbar.position = self.scroll_y
         self.refresh()
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._draw()  # on a Resize event would be a frame too late
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset

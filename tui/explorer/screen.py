@@ -18,7 +18,7 @@ from tui.explorer.overview import overview
 from tui.explorer.pane import Pane
 from tui.explorer.question import Place, Question, Study
 from tui.explorer.rivals import beam_list, runners_up, word_table
-from tui.explorer.sentence_screen import STYLESHEET, SentenceScreen, study_of
+from tui.explorer.sentence_screen import SentenceScreen, study_of
 from tui.explorer.view import View
 from tui.explorer.worked_cell import worked_cell
 from tui.panels.figure import workbench
@@ -42,7 +42,6 @@ _TITLES = {
 
 
 class ExplorerScreen(SentenceScreen):
-    CSS_PATH: ClassVar = [STYLESHEET, "explorer.tcss"]
     PANES = ("heads", "map", "cell", "words", "beam")
     BINDINGS: ClassVar[list[BindingType]] = [
         *(

@@ -1,10 +1,9 @@
 """What the explorer and the lessons share: a sentence to type, and a model to keep up with."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from string import ascii_letters
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from textual import events, on
@@ -14,7 +13,6 @@ from textual.command import SimpleCommand
 from textual.containers import Container
 from textual.markup import escape
 from textual.screen import Screen
-from textual.widgets import Footer, Input
 from textual.worker import Worker
 
 from engine.errors import UserError
@@ -23,16 +21,16 @@ from tui.explorer.figure import Figure
 from tui.explorer.heading import Heading, model_name
 from tui.explorer.question import Question, Study
 from tui.panels.figure import workbench
+from tui.panels.key_bar import KeyBar
 from tui.safe_text import printable
 from tui.saving import Kind
-from tui.screens.steady import SteadySize
+from tui.screens.brisk import Brisk, briefly
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
 T = TypeVar("T")
 
-STYLESHEET = Path(__file__).with_name("classroom.tcss")
 FOLLOW_SECONDS = 2.0
 
 
@@ -42,7 +40,7 @@ def study_of(question: Question, translator: "Translator") -> Study:
     return answer(translator, question)
 
 
-class SentenceScreen(SteadySize, Screen[None]):
+class SentenceScreen(Brisk, Screen[None]):
     """Letters always begin a sentence, so every action has a digit, a sign or Ctrl."""
 
     AUTO_FOCUS = ""
@@ -57,11 +55,6 @@ class SentenceScreen(SteadySize, Screen[None]):
         Binding("ctrl+s", "save", "Save"),
         Binding("ctrl+o", "choose_model", "Model"),
         Binding("equals_sign", "hold", "Hold or follow a training run's weights", show=False),
-        # With priority, the focus moves before the next key of a fast typist is delivered.
-        *(
-            Binding(letter, f"begin('{letter}')", show=False, priority=True, system=True)
-            for letter in ascii_letters
-        ),
     ]
     PANES: ClassVar[Sequence[str]]  # their ids, in the order of Tab
 
@@ -72,11 +65,12 @@ class SentenceScreen(SteadySize, Screen[None]):
         self.held = False
         self._weights: dict[str, Translator] = {}  # what each model's figures were made from
         self._work: Worker[None] | None = None
+        self._answered = asyncio.Event()
 
     def compose(self) -> ComposeResult:
         yield self.heading
         yield Container(*self.compose_panes(), id="panes", classes=f"-on-{self.pane}")
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar(compact=True)
 
     def compose_panes(self) -> ComposeResult:
         raise NotImplementedError
@@ -91,12 +85,14 @@ class SentenceScreen(SteadySize, Screen[None]):
     def models_shown(self) -> list[str]:
         return [self.model]
 
-    def on_mount(self) -> None:
+    @on(events.Mount)
+    async def _first_question(self) -> None:
         self.heading.write(self.question.line)
         self.heading.wait_for(self.model)
         self.action_show(self.pane)
         self.ask(self.question)
         self.set_interval(FOLLOW_SECONDS, self._follow)
+        await briefly(self._answered.wait())
 
     # Keeping up with the model
 
@@ -123,6 +119,7 @@ class SentenceScreen(SteadySize, Screen[None]):
             await self.consult()
         except (UserError, OSError) as error:
             self.heading.explain(str(error))
+        self._answered.set()
 
     def _follow(self) -> None:
         if self.is_active and not self.busy:
@@ -161,7 +158,7 @@ class SentenceScreen(SteadySize, Screen[None]):
 
     # Typing
 
-    def action_begin(self, text: str) -> None:
+    def _begin(self, text: str) -> None:
         self.action_edit()
         self.heading.write(text)
 
@@ -169,23 +166,21 @@ class SentenceScreen(SteadySize, Screen[None]):
         self.minimize()
         self.set_focus(self.heading.input)
 
-    def on_key(self, event: events.Key) -> None:
-        character = event.character or ""
-        if character.isalpha() or character in ("¿", "¡", '"'):
-            event.stop()
-            if self.focused is self.heading.input:
-                self.heading.input.insert_text_at_cursor(character)
-            else:
-                self.action_begin(character)
+    async def claim_key(self, event: events.Key) -> bool:
+        """The focus must have moved before the next key of a fast typist is delivered."""
+        field, character = self.heading.input, event.character or ""
+        if self.focused is field and event.key == "enter":
+            await field.caught_up()
+            self.action_show(self.pane)
+            self.ask(Question(*sides(field.value), off=self.question.off))
+            return True
+        if self.focused is not field and (character.isalpha() or character in ("¿", "¡", '"')):
+            self._begin(character)
+            return True
+        return False
 
     def on_paste(self, event: events.Paste) -> None:
-        self.action_begin(" ".join(event.text.split()))
-
-    @on(Input.Submitted)
-    def _submitted(self, event: Input.Submitted) -> None:
-        event.stop()
-        self.action_show(self.pane)
-        self.ask(Question(*sides(event.value), off=self.question.off))
+        self._begin(" ".join(event.text.split()))
 
     # Panes
 

@@ -16,7 +16,7 @@ from tui.asking import sides
 from tui.explorer.figure import Canvas, Figure
 from tui.explorer.pane import Pane
 from tui.explorer.question import Question, Study
-from tui.explorer.sentence_screen import STYLESHEET, SentenceScreen, study_of
+from tui.explorer.sentence_screen import SentenceScreen, study_of
 from tui.lessons.pages import listing, reading
 from tui.lessons.painter import Painter
 from tui.lessons.texts import FILES, read_lesson, teachers_folder
@@ -47,7 +47,6 @@ def _measure(
 
 
 class LessonsScreen(SentenceScreen):
-    CSS_PATH: ClassVar = [STYLESHEET, "lessons.tcss"]
     PANES = ("figure", "reading", "code")
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(str(n), f"lesson({n})", f"Lesson {n}", show=False) for n in _NUMBERS),

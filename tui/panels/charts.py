@@ -25,15 +25,18 @@ class Chart(Figure, can_focus=True):
         super().__init__(id=metric)
         self._metric = metric
         self._scene: object = None
+        self._plotted: object = None
         self._shown_at = 0.0
 
     def follow(self, views: Sequence[RunView], at_once: bool = False) -> None:
         options = workbench(self).plot_options
+        if self._plotted == (options, views):
+            return
         scene = options, [(view.run, view.status.state, not view.status.step) for view in views]
         due = time.monotonic() - self._shown_at >= _SECONDS_APART[self._metric]
         training = any(view.status.state == "training" for view in views)
         if at_once or due or scene != self._scene or not training:
-            self._scene, self._shown_at = scene, time.monotonic()
+            self._scene, self._plotted, self._shown_at = scene, (options, views), time.monotonic()
             set_titles(self, *self._titles(views, options))
             self.show(partial(metric_plot, self._metric, views, options))
 

@@ -7,13 +7,13 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.suggester import SuggestFromList
-from textual.widgets import Input
 
 from tui.commands import COMMANDS
+from tui.panels.line_input import LineInput
 from tui.safe_text import printable
 
 
-class Prompt(Input):
+class Prompt(LineInput):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "recall(-1)", "Earlier line", show=False),
         Binding("down", "recall(1)", "Later line", show=False),
@@ -39,12 +39,7 @@ class Prompt(Input):
         self._back = 0  # how many lines back the prompt is
         self._draft = ""
 
-    def on_key(self, event: events.Key) -> None:
-        """As a binding, Enter would act late, after letters typed ahead had joined the line."""
-        if event.key != "enter":
-            return
-        event.prevent_default()
-        event.stop()
+    async def action_submit(self) -> None:
         if line := self.value.strip():
             self._remember([line])
             self.post_message(self.LineEntered(line))

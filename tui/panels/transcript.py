@@ -72,7 +72,7 @@ class Transcript(VerticalScroll, can_focus=False):
     def reveal(self) -> None:
         """Ask for room for the newest entry, and show as much of it as fits, from its top."""
         width = self.scrollable_content_region.width
-        self.post_message(
+        self.screen.post_message(  # bubbling up, it would arrive after the next frame
             self.Grew(self._entries[-1].rows(width) if self._entries and width else 0)
         )
         self.anchor()

@@ -17,7 +17,7 @@ from tui.drawing.plot import NOT_FINITE
 from tui.panels.charts import ScrollingPane
 from tui.panels.figure import set_titles
 from tui.safe_text import printable
-from tui.screens.steady import SteadySize
+from tui.screens.brisk import Brisk
 
 _AT_THE_PROMPT = (
     ("Enter", "a sentence", "Translate it and map its attention"),
@@ -28,7 +28,7 @@ _AT_THE_PROMPT = (
 )
 
 
-class HelpScreen(SteadySize, ModalScreen[None]):
+class HelpScreen(Brisk, ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "dismiss", "Close")]
 
     def compose(self) -> ComposeResult:
@@ -38,7 +38,7 @@ class HelpScreen(SteadySize, ModalScreen[None]):
         yield pane
 
 
-class ConfirmScreen(SteadySize, ModalScreen[bool]):
+class ConfirmScreen(Brisk, ModalScreen[bool]):
     AUTO_FOCUS = "#no"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)", "Yes"),

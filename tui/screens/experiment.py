@@ -8,7 +8,6 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.widgets import Footer
 
 from engine.experiments import Outcome, warmup_outcomes
 from tui.controls import control
@@ -19,6 +18,7 @@ from tui.drawing.plot import line_mark
 from tui.drawing.status import state_label
 from tui.panels.charts import Chart, ScrollingPane
 from tui.panels.figure import Figure, set_titles, workbench
+from tui.panels.key_bar import KeyBar
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.watching import RunView
@@ -42,7 +42,7 @@ class ExperimentScreen(LiveScreen):
         yield self._heading
         yield Horizontal(self._loss, self._gradients, id="desk")
         yield self._table
-        yield Footer(show_command_palette=False)
+        yield KeyBar()
 
     def show(self) -> None:
         views = list(self.views.values())

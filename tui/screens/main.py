@@ -10,7 +10,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
-from textual.widgets import Footer
 
 from engine import machine
 from engine.errors import UserError
@@ -24,6 +23,7 @@ from tui.drawing.canvas import Canvas
 from tui.drawing.status import details, status_lines
 from tui.panels.charts import Chart, ScrollingPane, gradients, pinned_sentences
 from tui.panels.figure import Figure, workbench
+from tui.panels.key_bar import KeyBar
 from tui.panels.repl import Repl
 from tui.panels.transcript import Transcript
 from tui.screens.live import LiveScreen
@@ -58,7 +58,7 @@ class MainScreen(LiveScreen):
     def compose(self) -> ComposeResult:
         yield from (self._status, self._details, self._chart_row)
         yield Horizontal(self.repl, Vertical(self._pinned, self._gradients, id="side"), id="desk")
-        yield Footer(show_command_palette=False)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self.set_class(not self.runs, "-no-runs")
@@ -97,9 +97,6 @@ class MainScreen(LiveScreen):
 
     def on_resize(self, event: events.Resize) -> None:
         self.call_after_refresh(self.repl.transcript.reveal)
-
-    def on_repl_command_entered(self, event: Repl.CommandEntered) -> None:
-        workbench(self).perform_line(event.line)
 
     def on_key(self, event: events.Key) -> None:
         """Letters are for typing sentences, whichever pane has the focus."""

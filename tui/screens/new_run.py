@@ -4,7 +4,7 @@ import asyncio
 import glob
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,7 +23,7 @@ from textual.worker import get_current_worker
 from engine.config import Settings
 from engine.corpus import Corpus, load_corpus
 from engine.corpus.downloads import DOWNLOADS
-from engine.corpus.loading import BUILT_IN
+from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
 from engine.machine import usable_cores
 from engine.presets import PRESET_NAMES, with_preset
@@ -32,10 +32,11 @@ from engine.settings import from_assignments, merged
 from tui.corpus_report import corpus_report
 from tui.panels.figure import set_titles, workbench
 from tui.safe_text import printable, printable_lines
-from tui.screens.steady import SteadySize
+from tui.screens.brisk import Brisk
 
 _ARCHITECTURES = (("PreLN", "preln"), ("FG (post-norm)", "fg"), ("Both, side by side", "fg preln"))
 _TYPING_PAUSE = 0.5  # seconds before a half-typed name is looked for
+_generated = cache(load_corpus)  # for the demo, which is slow to make and never changes
 
 
 class _Abandoned(Exception):
@@ -49,7 +50,7 @@ class _CorpusSuggester(Suggester):
         return next((name for name in (*BUILT_IN, *paths) if name.startswith(value)), None)
 
 
-class NewRunScreen(SteadySize, ModalScreen[list[Run]]):
+class NewRunScreen(Brisk, ModalScreen[list[Run]]):
     AUTO_FOCUS = "#data"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Cancel"),
@@ -86,10 +87,14 @@ class NewRunScreen(SteadySize, ModalScreen[list[Run]]):
                     yield Button("Cancel", id="cancel", compact=True)
             yield VerticalScroll(self._report, id="report")
 
+    def on_mount(self) -> None:
+        self.call_after_refresh(self._inspect, may_download=False)
+
     def on_input_changed(self) -> None:
         if self._pause:
             self._pause.stop()
-        self._error.update("")
+        if self._error.content:
+            self._error.update("")
         self._pause = self.set_timer(_TYPING_PAUSE, partial(self._inspect, may_download=False))
 
     def on_input_blurred(self) -> None:
@@ -162,7 +167,8 @@ class NewRunScreen(SteadySize, ModalScreen[list[Run]]):
                 self.call_later(self._report.update, Text(said, "dim"))
 
         try:
-            corpus = load_corpus(data, langs, encoding=encoding, columns=columns, progress=progress)
+            load = _generated if data == DEMO else partial(load_corpus, progress=progress)
+            corpus = load(data, langs, encoding=encoding, columns=columns)
             outcome = partial(self._show_corpus, corpus)
         except _Abandoned:
             return
@@ -175,8 +181,13 @@ class NewRunScreen(SteadySize, ModalScreen[list[Run]]):
     def _show_corpus(self, corpus: Corpus | None) -> None:
         if corpus:
             self._corpus = corpus
-            width = self._report.size.width
-            self._report.update(corpus_report(corpus, workbench(self).ascii_only, width))
+            self._draw_report(corpus, self._report.size.width)
+
+    @work(exclusive=True, group="drawing")
+    async def _draw_report(self, corpus: Corpus, width: int) -> None:
+        report = await asyncio.to_thread(corpus_report, corpus, workbench(self).ascii_only, width)
+        if self._corpus is corpus:
+            self._report.update(report)
 
     @work
     async def _start(self) -> None:

@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.coordinate import Coordinate
-from textual.widgets import DataTable, Footer
+from textual.widgets import DataTable
 
 from engine.runs import Run, list_runs, live_runs
 from tui.controls import control
@@ -20,6 +20,7 @@ from tui.drawing.numbers import clock
 from tui.drawing.status import run_label, state_label
 from tui.panels.charts import Chart, ScrollingPane
 from tui.panels.figure import set_titles, workbench
+from tui.panels.key_bar import KeyBar
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.screens.timeline import TimelineScreen
@@ -58,7 +59,7 @@ class RunsScreen(LiveScreen):
     def compose(self) -> ComposeResult:
         yield self._table
         yield Horizontal(*self._charts, self._differences, id="comparison")
-        yield Footer(show_command_palette=False)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self._table.add_columns(*_COLUMNS)
@@ -70,7 +71,7 @@ class RunsScreen(LiveScreen):
 
     def show(self) -> None:
         compared = [self.views[run] for run in self.runs if run in self.views]
-        canvas, table = workbench(self).canvas(self.size.width), self._table
+        canvas, table = workbench(self).canvas(self.app.size.width), self._table
         rows = [self._row(view, compared, canvas) for view in self.views.values()]
         if self._listed != list(self.views):
             self._listed = list(self.views)

@@ -10,7 +10,6 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
-from textual.widgets import Footer
 
 from engine.runs import Run
 from tui.drawing.canvas import Canvas, stacked
@@ -19,6 +18,7 @@ from tui.drawing.numbers import clock
 from tui.drawing.status import progress_bar, run_label
 from tui.panels.charts import Chart, ScrollingPane
 from tui.panels.figure import Figure, set_titles, workbench
+from tui.panels.key_bar import KeyBar
 from tui.safe_text import printable
 from tui.saving import Kind
 from tui.screens.live import LiveScreen
@@ -58,7 +58,7 @@ class TimelineScreen(LiveScreen):
         yield self._heading
         yield Horizontal(*self._charts, id="charts")
         yield Horizontal(self._then, self._drafts, id="desk")
-        yield Footer(show_command_palette=False)
+        yield KeyBar()
 
     def on_mount(self) -> None:
         self._frames = self.set_interval(_FRAME_SECONDS, self._advance, pause=not self._playing)
