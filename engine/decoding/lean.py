@@ -1,12 +1,14 @@
 """Trim a model that will only translate. Its results stay the same."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
 from engine.model import Transformer
+
+_LARGE_PRODUCT = 1 << 21  # multiplications
 
 
 def lean(model: Transformer) -> Transformer:
@@ -18,6 +20,7 @@ def lean(model: Transformer) -> Transformer:
             # As plain attributes they are found at once, without nn.Module's slow fallback.
             vars(module)[name] = child if module is model else _as_function(child)
         vars(module).update(module.named_parameters(recurse=False))
+    vars(model)["logits"] = _linear(*model.output_map())
     return model
 
 
@@ -26,7 +29,7 @@ def _as_function(module: nn.Module) -> Callable[[Tensor], Tensor]:
         case nn.Dropout():
             return _unchanged
         case nn.Linear(weight=weight, bias=bias):
-            return partial(nn.functional.linear, weight=weight, bias=bias)
+            return _linear(weight, bias)
         case nn.LayerNorm(normalized_shape=shape, weight=weight, bias=bias, eps=eps):
             return partial(
                 torch.layer_norm, normalized_shape=shape, weight=weight, bias=bias, eps=eps
@@ -36,3 +39,33 @@ def _as_function(module: nn.Module) -> Callable[[Tensor], Tensor]:
 
 def _unchanged(x: Tensor) -> Tensor:
     return x
+
+
+def _linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
+    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if weight.is_cpu and wide and torch.backends.mkldnn.is_available():
+        return _WideLinear(weight, bias)
+    return partial(nn.functional.linear, weight=weight, bias=bias)
+
+
+class _WideLinear:
+    """Hands large products to oneDNN. MKL, torch's choice, leaves an AMD CPU's AVX-512 idle."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._weight, self._bias = weight, bias
+        self._large = _LARGE_PRODUCT // len(weight)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if x.numel() < self._large:
+            return nn.functional.linear(x, self._weight, self._bias)
+        rows = x.flatten(0, -2)
+        count = len(rows)
+        # oneDNN compiles a kernel for each shape, so only eight sizes are used in each doubling.
+        if spare := -count % max(4, 1 << count.bit_length() >> 4):
+            rows = torch.cat([rows, rows.new_zeros(spare, rows.shape[1])])
+        y = torch.ops.mkldnn._linear_pointwise(rows, self._packed, self._bias, "none", [], "")
+        return y[:count].view(*x.shape[:-1], -1)
+
+    @cached_property
+    def _packed(self) -> Tensor:
+        return torch.ops.mkldnn._reorder_linear_weight(self._weight.detach().contiguous(), 64)

@@ -109,7 +109,7 @@ def beam_search(
         # 3. A sentence leaves the batch when its best hypothesis has ended.
         done = ~beams.growing().any(axis=1) if n_best else beams.ended()[:, 0]
         done |= step + 1 >= caps[unfinished]
-        for row in np.flatnonzero(done):
+        for row in np.flatnonzero(done).tolist():
             results[unfinished[row]] = beams.hypotheses(row, beam if n_best else 1)
         if done.all():
             break

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from engine.decoding import search, steppers
+from engine.decoding import lean, search, steppers
 from engine.decoding.search import _top_tokens, beam_search
 from engine.model import Tokens
 from engine.text.marks import END, START
@@ -94,3 +94,14 @@ def test_a_forced_prefix_is_kept(model):
 def test_the_quick_top_tokens_are_torchs():
     log_probs = torch.randn(60, 640, generator=torch.Generator().manual_seed(0))
     assert_close(_top_tokens(log_probs, 4), tuple(log_probs.topk(4)))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
+def test_a_lean_model_finds_the_same_beams(model, monkeypatch, capability):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setattr(lean, "_LARGE_PRODUCT", 0)
+    whole = beam_search(model, SOURCES, 3, 12, n_best=True)
+    trimmed = beam_search(lean.lean(model), SOURCES, 3, 12, n_best=True)
+    assert ids_of(trimmed) == ids_of(whole)
+    assert [h.score for h in trimmed[0]] == pytest.approx([h.score for h in whole[0]], abs=1e-5)
