@@ -16,7 +16,19 @@ from engine.text.marks import END, PAD, START, UNKNOWN
 from engine.training.dataset import Dataset, Ints, Side
 
 # Wider rows waste less on padding, and more on attention between sentences that is masked out.
-ROW_WIDTH = 48
+ROW_WIDTH = 56  # with what packing leaves over, just under 64
+
+
+class Grain(NamedTuple):
+    """What a batch's sizes are rounded up to, because each new shape has kernels made for it."""
+
+    width: int
+    scored: int
+
+
+EXACT = Grain(1, 1)
+FINE = Grain(8, 64)  # for oneDNN, which takes a millisecond to compile each bf16 product
+COARSE = Grain(8, 1 << 30)  # for a GPU, where each shape is a graph to be captured
 
 
 class Batch(NamedTuple):
@@ -80,16 +92,16 @@ class BatchOrder:
         return order, spare + steps
 
 
-def make_batch(dataset: Dataset, pairs: Ints, packed: bool = True, steady: bool = False) -> Batch:
-    """`steady` rounds the shapes up, so that few different ones occur."""
+def make_batch(dataset: Dataset, pairs: Ints, packed: bool = True, grain: Grain = EXACT) -> Batch:
     source_lengths, target_lengths = dataset.source.lengths[pairs], dataset.target.lengths[pairs]
     rows = pack(source_lengths, target_lengths) if packed else np.arange(len(pairs))
     order = rows.argsort(kind="stable")
     pairs, rows = pairs[order], rows[order]
-    source = _lay_out(dataset.source, pairs, rows, multiple=8 if steady else 1)
-    labels, positions, sentences = _lay_out(dataset.target, pairs, rows, 8 if steady else 1)
+    source = _lay_out(dataset.source, pairs, rows, grain.width)
+    labels, positions, sentences = _lay_out(dataset.target, pairs, rows, grain.width)
     fed = np.where(positions == 0, START, np.roll(labels, 1, axis=1)) * (labels != PAD)
-    scored = np.arange(labels.size) if steady else np.flatnonzero(labels)
+    count = math.ceil(np.count_nonzero(labels) / grain.scored) * grain.scored
+    scored = np.argsort(labels.ravel() == PAD, kind="stable")[:count]  # padding makes up the number
     return Batch(
         Tokens(*map(torch.from_numpy, source)),
         Tokens(*map(torch.from_numpy, (fed, positions, sentences))),

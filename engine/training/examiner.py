@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from engine.corpus import Pair
+from engine.decoding.lean import lean
 from engine.decoding.scoring import greedy_bleu, mean_loss
 from engine.decoding.translator import Translator
 from engine.errors import UserError
 from engine.runs.folder import Run
 from engine.runs.records import PinRecord
+from engine.runs.weights import Description, ModelFile
+from engine.training.learner import Learner
 
 _DEFAULT_PINS = 3
 _PROBE_PAIRS = 2
@@ -18,12 +21,14 @@ _PROBE_PAIRS = 2
 class Examiner:
     """Uses none of training's randomness, so it never changes what a run learns."""
 
-    def __init__(self, translator: Translator, dev: Sequence[Pair], run: Run) -> None:
-        self._translator, self._run = translator, run
-        count = min(len(dev), translator.config.training.dev_pairs)
+    def __init__(
+        self, learner: Learner, description: Description, dev: Sequence[Pair], run: Run
+    ) -> None:
+        self._learner, self._description, self._run = learner, description, run
+        count = min(len(dev), description.config.training.dev_pairs)
         # Spread out, because some corpora are sorted by length.
         self._pairs = [dev[index * len(dev) // count] for index in range(count)]
-        targets = translator.tokenizer.encode_targets([target for _, target in self._pairs])
+        targets = description.tokenizer.encode_targets([target for _, target in self._pairs])
         self.tokens = sum(map(len, targets))
         with suppress(UserError):  # a damaged list is reported at each evaluation
             if run.pins() is None:
@@ -34,7 +39,7 @@ class Examiner:
         """The dev loss and BLEU; None for a corpus too small to have dev pairs."""
         if not self._pairs:
             return None, None
-        with self._without_dropout() as translator:
+        with self._translator() as translator:
             return mean_loss(translator, self._pairs), greedy_bleu(translator, self._pairs)
 
     def loss_is_finite(self) -> bool:
@@ -45,7 +50,7 @@ class Examiner:
 
     def retranslate_pins(self, step: int) -> list[PinRecord]:
         pinned = []
-        with self._without_dropout() as translator:
+        with self._translator() as translator:
             for translation in translator.translate_many(self._run.pins() or [], beam=1):
                 seen = translator.attention(translation)
                 rows = [[round(weight, 3) for weight in row] for row in seen.weights.tolist()]
@@ -53,10 +58,18 @@ class Examiner:
                 pinned.append(PinRecord(step, source, text, seen.columns, seen.rows, rows))
         return pinned
 
+    def _translator(self) -> AbstractContextManager[Translator]:
+        """On a CPU, bf16 compiles and keeps a kernel for every shape, and a search has hundreds."""
+        weights = self._learner.weights
+        if not weights.working.is_cpu or weights.working is weights.master:
+            return self._without_dropout()
+        in_fp32 = lean(ModelFile(self._description, weights.named()).model())
+        return nullcontext(Translator(in_fp32, self._description, len(self._learner.lanes)))
+
     @contextmanager
     def _without_dropout(self) -> Iterator[Translator]:
-        self._translator.model.eval()
+        model = self._learner.model.eval()
         try:
-            yield self._translator
+            yield Translator(model, self._description, len(self._learner.lanes))
         finally:
-            self._translator.model.train()
+            model.train()

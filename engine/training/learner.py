@@ -16,7 +16,7 @@ from engine.config import Config
 from engine.errors import UserError
 from engine.hardware import DTYPES
 from engine.model import Transformer
-from engine.training.batches import Batch, BatchOrder, make_batch
+from engine.training.batches import COARSE, EXACT, FINE, Batch, BatchOrder, make_batch
 from engine.training.dataset import Dataset, Ints
 from engine.training.fast_modules import Dice, fuse_attention, pool_dropout
 from engine.training.flat_weights import FlatWeights
@@ -170,8 +170,9 @@ class Learner:
         return loss.detach()
 
     def _batch(self, pairs: Ints, random: np.random.Generator) -> Batch:
-        packed, steady = not self._config.model.slots, self.device.type != "cpu"
-        batch = make_batch(self.dataset, pairs, packed, steady and packed)
+        packed, compiled = not self._config.model.slots, self._config.hardware.precision == "bf16"
+        grain = COARSE if self.device.type != "cpu" else FINE if compiled else EXACT
+        batch = make_batch(self.dataset, pairs, packed, grain if packed else EXACT)
         return batch.with_words_hidden(self._config.training.word_dropout, random).to(self.device)
 
     def _side_by_side(self, jobs: Sequence[Callable[[], T]]) -> list[T]:

@@ -1,5 +1,6 @@
 """Cross-entropy with label smoothing, without ever holding every token's logits at once."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ _LOGITS_AT_ONCE = {
     "cuda": 1 << 28,
     "mps": 1 << 25,
 }  # on a CPU, what its cache holds
+_SHORTLIST_GRAIN = 64  # see batches.Grain
 
 
 class Shortlist(NamedTuple):
@@ -34,10 +36,17 @@ class Shortlister:
         self._chances = np.minimum(negatives * weights / weights.sum(), 1)
 
     def draw(self, pairs: Ints, random: np.random.Generator) -> Shortlist:
+        """By priority sampling (Duffield et al. 2007), so that its length is a round number."""
         chances = self._chances.copy()
         chances[self._target.gather(pairs)[0]] = 1
-        ids = np.flatnonzero(random.random(len(chances)) < chances)
-        return Shortlist(torch.from_numpy(ids), torch.from_numpy(-np.log(chances[ids])))
+        count = math.ceil(chances.sum() / _SHORTLIST_GRAIN) * _SHORTLIST_GRAIN
+        if count >= len(chances):
+            return Shortlist(torch.arange(len(chances)), torch.zeros(len(chances)))
+        ranks = np.where(chances < 1, random.random(len(chances)) / chances, 0)
+        order = ranks.argpartition(count)
+        ids, cut = np.sort(order[:count]), ranks[order[count]]
+        listed = np.where(chances[ids] < 1, np.minimum(chances[ids] * cut, 1), 1)
+        return Shortlist(torch.from_numpy(ids), torch.from_numpy(-np.log(listed)))
 
 
 class Objective(nn.Module):

@@ -9,7 +9,6 @@ import torch
 from msgspec.structs import replace
 
 from engine.corpus import Pair
-from engine.decoding.translator import Translator
 from engine.errors import UserError
 from engine.runs.journal import Journal
 from engine.runs.records import StepRecord
@@ -36,8 +35,7 @@ class Recorder:
         self._at = at = msgspec.convert(saved or {}, Standing)
         self._journal, self._learner = journal, learner
         self._keeper = Keeper(run, plan.description(0), learner)
-        translator = Translator(learner.model, plan.description(0), len(learner.lanes))
-        self._examiner = Examiner(translator, dev, run)
+        self._examiner = Examiner(learner, plan.description(0), dev, run)
         self._board = TensorBoard(run, at.step) if self._config.tensorboard else None
         self.budget = Budget(
             self._config, at, run.manifest().budgets, learner.order.steps_per_epoch

@@ -4,8 +4,9 @@ from hypothesis import strategies as st
 
 from engine.config import TrainingConfig
 from engine.text.marks import END, START
-from engine.training.batches import BatchOrder, make_batch
+from engine.training.batches import COARSE, EXACT, FINE, BatchOrder, make_batch
 from engine.training.dataset import Dataset, Side
+from engine.training.loss import Shortlister
 
 LENGTHS = st.lists(st.tuples(st.integers(2, 90), st.integers(2, 90)), min_size=1, max_size=60)
 
@@ -49,9 +50,9 @@ def test_a_batch_depends_on_the_seed_and_step_alone():
     assert batches[12] != batches[2]
 
 
-@given(LENGTHS, st.booleans(), st.booleans())
-def test_packing_keeps_each_pair_whole_and_together(lengths, packed, steady):
-    batch = make_batch(dataset_of(lengths), np.arange(len(lengths)), packed, steady)
+@given(LENGTHS, st.booleans(), st.sampled_from([EXACT, FINE, COARSE]))
+def test_packing_keeps_each_pair_whole_and_together(lengths, packed, grain):
+    batch = make_batch(dataset_of(lengths), np.arange(len(lengths)), packed, grain)
     labels = batch.target.ids.new_zeros(batch.target.ids.numel()).index_put(
         (batch.scored,), batch.labels
     )
@@ -76,3 +77,28 @@ def test_packed_rows_are_almost_free_of_padding():
     )
     batch = make_batch(dataset, np.arange(200))
     assert all((side.sentences > 0).float().mean() > 0.92 for side in (batch.source, batch.target))
+
+
+def test_rounded_batches_come_in_few_shapes():
+    dataset = dataset_of(np.random.default_rng(0).poisson(8, (10_000, 2)) + 2)
+    order = BatchOrder(dataset, TrainingConfig(batch_tokens=1000))
+
+    def shapes(grain):
+        batches = (make_batch(dataset, order.pairs(step), grain=grain) for step in range(1, 100))
+        return {(b.source.ids.shape, b.target.ids.shape, b.scored.shape) for b in batches}
+
+    assert len(shapes(FINE)) * 8 < len(shapes(EXACT))
+
+
+def test_a_shortlist_has_the_batchs_tokens_and_stands_for_the_whole_vocabulary():
+    target, random = (
+        dataset_of([(2, 2 + n % 30) for n in range(990)]).target,
+        np.random.default_rng(0),
+    )
+    shortlister, totals = Shortlister(target, 1000, negatives=100), []
+    for _ in range(200):
+        ids, correction = shortlister.draw(np.arange(1, 20), random)
+        assert len(ids) == 128
+        assert correction[np.isin(ids, [END, *range(11, 30)])].tolist() == [0] * 20
+        totals.append(correction.exp().sum())
+    assert 980 < np.mean(totals) < 1020
