@@ -49,6 +49,9 @@ class FusedDotProduct(ScaledDotProduct):
     ) -> tuple[Tensor, Tensor]:
         if not self.training:
             return super().forward(query, key, value, mask)
+        # Padding may see nothing. The backward kernel recomputes its weights, and from scores
+        # as large as the mask's, rounding alone could make them infinite.
+        mask = mask.clamp(min=-1e4)
         mixed = nn.functional.scaled_dot_product_attention(query, key, value, mask, self.dropout.p)
         return mixed, mixed.new_empty(0)
 
