@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -32,6 +33,9 @@ _ENCODINGS = {
     "utf_16_le": ("UTF-16LE", 0.1),
     "utf_16_be": ("UTF-16BE", 0.1),
 }
+# After two small letters, these are accented letters on a Mac and make no sense in Windows-1252.
+_MAC_ACCENT = re.compile(rb"[a-z]{2}[\x87\x88\x8a\x8d\x8e\x8f\x9f]")
+_NOT_MAC = re.compile(rb"[a-z]{2}[\xe0-\xff]|[\x80-\xff]{3}")  # Windows accents; other scripts.
 
 
 @dataclass(frozen=True)
@@ -112,6 +116,11 @@ def explaining_failures(path: Path) -> Iterator[None]:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
+def _is_mac_roman(sample: bytes) -> bool:
+    """As Excel's "CSV (Macintosh)" is. It can pass for Windows-1252, with every accent wrong."""
+    return len(_MAC_ACCENT.findall(sample)) > 4 * len(_NOT_MAC.findall(sample))
+
+
 class TextFile:
     """A file read as text, a little at a time."""
 
@@ -136,6 +145,8 @@ class TextFile:
         matches = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=2.0)
         chaos = {match.encoding: match.chaos for match in matches}
         for codec, (name, allowed) in _ENCODINGS.items():
+            if codec == "cp1252" and _is_mac_roman(sample):
+                return "MacRoman"
             if codec in chaos and chaos[codec] <= allowed:
                 return name
         raise UserError(

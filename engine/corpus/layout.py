@@ -17,10 +17,12 @@ from engine.corpus.languages import (
 from engine.corpus.records import Pair
 from engine.errors import UserError
 
+GRAMMAR_FILES = ("grammar.toml", "lexicon.toml")
 _PAIR_SUFFIXES = {".tsv", ".tab", ".txt", ".csv", ".jsonl", ".ndjson", ".json", ".tmx"}
 _NOT_LANGUAGES = {"bak", "bin", "bz", "doc", "ids", "idx", "ini", "jpg", "log", "md", "npy", "pdf"}
 _NOT_LANGUAGES |= {"png", "py", "rst", "sh", "tar", "tgz", "tmp", "xls", "xml", "xz", "yml", "zip"}
 _PAPERWORK = re.compile(r"[._~]|(readme|licen[cs]e|citation|dataset_info)", re.IGNORECASE)
+_OPENNMT_SIDE = re.compile(r"(?P<side>src|tgt)[-_](?P<split>train|dev|val|valid|test)\.txt")
 _SPLITS = {
     "train": re.compile(r"(?<![a-z])train(ing)?(?![a-z])"),
     "dev": re.compile(r"(?<![a-z])(dev|val|valid|validation)(?![a-z])"),
@@ -74,6 +76,8 @@ def is_prefix(path: Path, part: Part) -> bool:
 def _stem_and_language(file: File) -> tuple[str, str | None]:
     """train.en.gz, train.en.txt and train_english.txt are all the English side of "train"."""
     name = re.sub(r"(?i)\.gz$", "", file.name)
+    if side := _OPENNMT_SIDE.fullmatch(name):
+        return side["split"], side["side"]
     if file.suffix == ".txt":
         *before, last = re.split(r"[._ -]", name[: -len(".txt")])
         two_languages = before and language_named(before[-1]) and f".{last}." not in name
@@ -154,7 +158,8 @@ def _assign_splits(parts: list[Part], wanted: Pair | None, path: Path) -> Layout
         if split == "train" and len(rivals) > 1:
             raise UserError(
                 f"{path} holds several corpora ({'; '.join(part.name for part in rivals[:5])}). "
-                "Name one of those files, or keep just one as train.*."
+                "Name one of those files or, if they are two sides, call them like train.en and "
+                "train.es."
             )
         if rivals:
             chosen[split] = min(rivals, key=lambda part: (part.stem != split, part.stem))

@@ -15,6 +15,7 @@ SAMPLE_ROWS = 500
 _MOST_TITLE_ROWS = 10
 # The rarer a mark is inside sentences, the earlier it comes, since the first wins a tie.
 _FORMATS = {"\t": "TSV", "|": "CSV with bars", ";": "CSV with semicolons", ",": "CSV"}
+_ALIGNER_BARS = "|||"  # As word aligners part a pair. They never quote.
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _CELL = rf'(?:{_QUOTED}|[^"\t\n]*+)'
 _SPREADSHEET_TSV = re.compile(rf"(?:{_CELL}[\t\n])*+")
@@ -25,12 +26,15 @@ Record = tuple[int, Cells]
 def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
     lines = list(islice(filter(str.strip, text.lines()), SAMPLE_ROWS))
     delimiter = _delimiter(lines, text)
-    quoted = delimiter != "\t" or _quoted_by_a_spreadsheet(text)
+    if delimiter == "|" and 2 * sum(_ALIGNER_BARS in line for line in lines) > len(lines):
+        quoted = False
+    else:
+        quoted = delimiter != "\t" or _quoted_by_a_spreadsheet(text)
 
     def records() -> Iterator[Record]:
         if quoted:
             return _csv_records(text.lines(), delimiter, text.name)
-        return enumerate((line.split("\t") for line in text.lines()), 1)
+        return enumerate((line.split(delimiter) for line in text.lines()), 1)
 
     sample = list(islice((record for record in records() if _width(record[1])), SAMPLE_ROWS))
     header_line, header = _find_header(sample, options)

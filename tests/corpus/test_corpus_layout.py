@@ -186,3 +186,10 @@ def test_the_real_corpora_are_read_whole():
     tatoeba = load_corpus(str(SHARED / "spa-eng.zip"))
     assert (len(tatoeba.pairs), len(tatoeba.dev), len(tatoeba.test)) == (118_964, 1000, 2000)
     assert tatoeba.report.edition == "Tatoeba of 2018-05-13"
+
+
+def test_opennmts_names_give_sides_and_splits(tmp_path):
+    write_sides(tmp_path, "{}-train.txt", PAIRS[:30], ("src", "tgt"))
+    write_sides(tmp_path, "{}-val.txt", PAIRS[30:], ("src", "tgt"))
+    corpus = load_corpus(str(tmp_path), "en-es")
+    assert (corpus.train, corpus.dev) == (PAIRS[:30], PAIRS[30:])
