@@ -2,20 +2,28 @@
 
 import re
 from functools import cache
+from pathlib import Path
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from engine.corpus.demo_grammar import NO_SUBJECT, Grammar, GrammarFile, expand
 from engine.corpus.demo_lexicon import Lexicon
+from engine.corpus.demo_mistakes import GrammarError
 from engine.corpus.demo_phrases import Links, Phrase
+from engine.corpus.files import explaining_failures
+from engine.corpus.layout import GRAMMAR_FILES
+from engine.errors import UserError
 from engine.paths import demo_folder
 
 WORD = re.compile(r"\w+(?:['’]\w+)*|[^\w\s]")
 MAX_WORDS = 14
 _INFORMAL_SHARE = 0.6
+_MOST_FRUITLESS_DRAWS = 10_000  # In a row: by then the grammar has next to nothing new to give.
 _A_BEFORE_VOWEL = re.compile(r" a (?=[aeiou])(?!uni|use|euro)")
+
+T = TypeVar("T")
 
 
 class AlignedPair(NamedTuple):
@@ -26,26 +34,49 @@ class AlignedPair(NamedTuple):
     links: Links  # (source word, target word), sorted. A word with no counterpart has no link.
 
 
-def demo_pairs(count: int = 30_000, seed: int = 0) -> list[AlignedPair]:
-    """Distinct pairs, the same on every machine; a larger count only adds to the end."""
-    grammar = load_grammar()
+def demo_pairs(count: int = 30_000, seed: int = 0, folder: Path | None = None) -> list[AlignedPair]:
+    """Distinct pairs, the same on every machine; a larger count only adds to the end.
+
+    A grammar of one's own, in `folder`, may run out of sentences sooner.
+    """
+    folder = folder or demo_folder()
+    try:
+        return _draw(load_grammar(folder), count, seed)
+    except GrammarError as error:
+        raise UserError(f"The grammar in {folder} has a mistake.\n{error}") from None
+
+
+def _draw(grammar: Grammar, count: int, seed: int) -> list[AlignedPair]:
     sentence, speller = grammar.slot("sentence"), Speller(grammar)
     random = Random(seed).random  # The one method whose sequence Python promises to keep.
     pairs: dict[str, AlignedPair] = {}
-    while len(pairs) < count:
+    fruitless = 0
+    while len(pairs) < count and fruitless < _MOST_FRUITLESS_DRAWS:
+        fruitless += 1
         phrase = expand(sentence, NO_SUBJECT, random)
-        if phrase[2].english_length <= MAX_WORDS:
+        if 0 < phrase[2].english_length <= MAX_WORDS:
             pair = speller.spell(phrase, informal=random() < _INFORMAL_SHARE)
-            pairs.setdefault(pair.source, pair)
+            if pairs.setdefault(pair.source, pair) is pair:
+                fruitless = 0
+    if count and not pairs:
+        raise GrammarError(f"[phrases.sentence] gives no sentence of 1 to {MAX_WORDS} words.")
     return list(pairs.values())
 
 
-def load_grammar() -> Grammar:
-    folder = demo_folder()
-    return Grammar(
-        msgspec.toml.decode((folder / "grammar.toml").read_bytes(), type=GrammarFile),
-        msgspec.toml.decode((folder / "lexicon.toml").read_bytes(), type=Lexicon),
-    )
+def load_grammar(folder: Path | None = None) -> Grammar:
+    grammar, lexicon = ((folder or demo_folder()) / name for name in GRAMMAR_FILES)
+    words = _read_toml(lexicon, Lexicon) if lexicon.exists() else Lexicon()
+    return Grammar(_read_toml(grammar, GrammarFile), words)
+
+
+def _read_toml(path: Path, kind: type[T]) -> T:
+    try:
+        with explaining_failures(path):
+            return msgspec.toml.decode(path.read_text("utf-8-sig"), type=kind)
+    except UnicodeDecodeError:
+        raise GrammarError(f"{path.name} is not in UTF-8. Save it as that.") from None
+    except msgspec.DecodeError as error:
+        raise GrammarError(f"{path.name}: {error}.") from None
 
 
 class Speller:
@@ -56,7 +87,12 @@ class Speller:
         self.finders = {
             name: re.compile(rf" ({'|'.join(map(re.escape, table))})\b")
             for name, table in self.tables.items()
+            if table
         }
+        for name, finder in self.finders.items():
+            for short in self.tables[name].values():
+                if finder.search(f" {short}"):  # It might never come to an end.
+                    raise GrammarError(f'"{short}" is on both sides of [contractions.{name}].')
 
     def spell(self, sentence: Phrase, *, informal: bool) -> AlignedPair:
         english, spanish, shape, _ = sentence
@@ -67,7 +103,7 @@ class Speller:
         return AlignedPair(_capitalised(english), _capitalised(spanish), links)
 
     def _contract(self, text: str, links: Links, table: str) -> tuple[str, Links]:
-        while found := self.finders[table].search(text):
+        while table in self.finders and (found := self.finders[table].search(text)):
             before, short = text[: found.start(1)], self.tables[table][found[1]]
             if " " in found[1] and " " not in short:
                 links = _merge_with_next(links, len(WORD.findall(before)), table == "spanish")
@@ -83,5 +119,5 @@ def _merge_with_next(links: Links, position: int, in_spanish: bool) -> Links:
 
 
 def _capitalised(text: str) -> str:
-    end = 3 if text[1] in "¿¡" else 2  # The text starts with a space.
+    end = 3 if text[1:2] in "¿¡" else 2  # The text starts with a space.
     return text[1:end].upper() + text[end:]

@@ -3,23 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from engine.corpus.demo_lexicon import Lexicon
-from engine.corpus.demo_phrases import Agreement, Pattern, Phrase, pattern, word
+from engine.corpus.demo_mistakes import GrammarError, defined
+from engine.corpus.demo_phrases import Agreement, Pattern, Phrase, check_slots, pattern, word
 
 NO_SUBJECT = Agreement()
 # English patterns, each with its Spanish pattern and, optionally, how often it is picked.
-Table = dict[str, str | tuple[str, int]]
+Table = dict[str, str | tuple[str, Annotated[int, Meta(ge=0, le=10_000)]]]
 
 
 class GrammarFile(Struct, forbid_unknown_fields=True):
-    forms: dict[str, tuple[str, str]]
-    determiners: dict[str, dict[str, str]]
-    contractions: dict[str, dict[str, str]]
-    predicates: dict[str, Table]
     phrases: dict[str, Table]
+    forms: dict[str, tuple[str, str]] = {}
+    determiners: dict[str, dict[str, str]] = {}
+    contractions: dict[str, dict[str, str]] = {}
+    predicates: dict[str, Table] = {}
 
 
 class Options(dict[Agreement, list["Option"]]):
@@ -46,6 +48,7 @@ Option = Phrase | Rule | Options
 
 
 _PRONOUNS = {"I": (0, 0), "you": (1, 0), "he": (2, 0), "she": (2, 1), "we": (3, 2), "they": (4, 2)}
+_ADJECTIVE_SLOTS = ("quality", "gradable", "condition")
 _PLAIN_NOUN = pattern("{determiner} {noun}", "{1} {2}")
 _ADJECTIVE_PLACES = {  # With how often each is picked.
     "after": (pattern("{determiner} {adjective} {noun}", "{1} {3} {2}"), 5),
@@ -58,23 +61,35 @@ class Grammar:
 
     def __init__(self, file: GrammarFile, lexicon: Lexicon) -> None:
         self.file, self.lexicon = file, lexicon
-        self.slot = cache(self._slot)
+        self._open: list[str] = []  # The slots being looked up, outermost first.
+        self.slot = cache(self._checked_slot)
         self.verb = cache(self._verb)
         self.nouns = cache(lambda name, number: _always([*lexicon.noun_phrases(name, number)]))
         self.determiners = cache(self._determiners)
         self.adjectives = cache(self._adjectives)
 
+    def _checked_slot(self, name: str) -> Options:
+        if name in self._open:
+            circle = " > ".join([*self._open[self._open.index(name) :], name])
+            raise GrammarError(f"A rule may not lead back to itself: {circle}.")
+        self._open.append(name)
+        options = self._slot(name)
+        self._open.pop()
+        if name not in _ADJECTIVE_SLOTS and not options[NO_SUBJECT]:
+            raise GrammarError(f"Nothing can fill {{{name}}}. Give it a rule or a word.")
+        return options
+
     def _slot(self, name: str) -> Options:
         if "/" in name:
-            return _always(self._noun_rules(*name.split("/")))
+            return _always(self._noun_rules(*name.split("/", 1)))
         if "." in name:
-            return _always(self._predicate_rules(*name.split(".")))
+            return _always(self._predicate_rules(*name.split(".", 1)))
         if name in _PRONOUNS:
             return _always([word(name, "", Agreement(*_PRONOUNS[name], "name"))])
-        if name in ("quality", "gradable", "condition"):
+        if name in _ADJECTIVE_SLOTS:
             return Options(lambda subject: self._said_of(subject, name))
         options: list[Option] = []
-        for english, spanish, weight in _entries(self.file.phrases[name]):
+        for english, spanish, weight in _entries(defined(self.file.phrases, name, "phrases")):
             options += [self._rule(pattern(english, spanish))] * weight
         return _always(options)
 
@@ -93,7 +108,7 @@ class Grammar:
 
     def _predicate_rules(self, groups: str, form: str) -> list[Option]:
         rules: list[Option] = []
-        tables = [self.file.predicates[name] for name in groups.split()]
+        tables = [defined(self.file.predicates, name, "predicates") for name in groups.split()]
         for english, spanish, weight in _entries(*tables):
             english_verb, _, english_rest = english.partition(" ")
             spanish_verb, _, spanish_rest = spanish.partition(" ")
@@ -107,7 +122,7 @@ class Grammar:
         return rules
 
     def _verb(self, english: str, spanish: str, form: str) -> Options:
-        english_form, spanish_form = self.file.forms[form]
+        english_form, spanish_form = defined(self.file.forms, form, "forms")
         left = self.lexicon.english.conjugate(english, english_form)
         right = self.lexicon.spanish.conjugate(spanish, spanish_form if spanish else "base")
         forms: list[list[Option]] = [
@@ -117,9 +132,9 @@ class Grammar:
 
     def _noun_rules(self, determiner_set: str, classes: str) -> list[Option]:
         rules: list[Option] = []
-        allowed = self.file.determiners[determiner_set.rstrip("+")]
+        allowed = defined(self.file.determiners, determiner_set.rstrip("+"), "determiners")
         for name in self.lexicon.classes(classes):
-            nouns = self.lexicon.nouns[name]
+            nouns = defined(self.lexicon.nouns, name, "nouns")
             for number in (each for each in nouns.numbers.split() if each in allowed):
                 determiner = self.determiners(allowed[number], number)
                 noun = self.nouns(name, number)
@@ -140,7 +155,8 @@ class Grammar:
     def _determiners(self, names: str, number: str) -> Options:
         by_gender: tuple[list[Option], ...] = [], []
         for name in names.split():
-            forms = self.lexicon.determiners[number][name].split("/")
+            known = self.lexicon.determiners.get(number, {})
+            forms = defined(known, name, f"determiners.{number}").split("/")
             english = "" if name.startswith("(") else name
             by_gender[0].append(word(english, forms[0], NO_SUBJECT))
             by_gender[1].append(word(english, forms[-1], NO_SUBJECT))
@@ -165,11 +181,15 @@ class Grammar:
         return Options(lambda noun: inflect(noun.ending))
 
     def _said_of(self, subject: Agreement, slot: str) -> list[Option]:
-        nouns = self.lexicon.nouns[subject.noun_class]
+        if not subject.noun_class:
+            raise GrammarError(f"{{{slot}}} needs a subject. Star one, as in {{*person}}.")
+        nouns = defined(self.lexicon.nouns, subject.noun_class, "nouns")
         sets = nouns.estar if slot == "condition" else nouns.ser
         if slot == "gradable":
             sets = " ".join(name for name in sets.split() if name not in self.lexicon.ungraded)
-        return self.adjectives(sets, "alone")[subject]
+        if not (adjectives := self.adjectives(sets, "alone")[subject]):
+            raise GrammarError(f"[nouns.{subject.noun_class}] has no adjectives for {{{slot}}}.")
+        return adjectives
 
 
 def expand(option: Option, agreement: Agreement, random: Callable[[], float]) -> Phrase:
@@ -195,8 +215,11 @@ def _always(options: list[Option]) -> Options:
 
 
 def _entries(*tables: Table) -> list[tuple[str, str, int]]:
-    return [
+    entries = [
         (english, spanish, 1) if isinstance(spanish, str) else (english, *spanish)
         for table in tables
         for english, spanish in table.items()
     ]
+    for english, spanish, _ in entries:
+        check_slots(english, spanish)
+    return entries

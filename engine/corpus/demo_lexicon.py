@@ -3,8 +3,9 @@
 import re
 from functools import cache
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from engine.corpus.demo_mistakes import GrammarError, defined
 from engine.corpus.demo_phrases import Agreement, Phrase, word
 
 _PERSONS = 5
@@ -20,10 +21,10 @@ _shared_agreement = cache(Agreement)
 class English(Struct, forbid_unknown_fields=True):
     """Irregular forms."""
 
-    plural: dict[str, str]
-    present: dict[str, str]
-    past: dict[str, str]
-    gerund: dict[str, str]
+    plural: dict[str, str] = {}
+    present: dict[str, str] = {}
+    past: dict[str, str] = {}
+    gerund: dict[str, str] = {}
 
     def with_s(self, base: str) -> str:
         if base in self.plural:
@@ -51,12 +52,12 @@ class English(Struct, forbid_unknown_fields=True):
 class Spanish(Struct, forbid_unknown_fields=True):
     """Irregular forms."""
 
-    plural: dict[str, str]
-    feminine: dict[str, str]
-    before_noun: dict[str, str]
-    present: dict[str, str]
-    past: dict[str, str]
-    gerund: dict[str, str]
+    plural: dict[str, str] = {}
+    feminine: dict[str, str] = {}
+    before_noun: dict[str, str] = {}
+    present: dict[str, str] = {}
+    past: dict[str, str] = {}
+    gerund: dict[str, str] = {}
 
     def plural_of(self, singular: str) -> str:
         if singular in self.plural:
@@ -77,6 +78,11 @@ class Spanish(Struct, forbid_unknown_fields=True):
     def conjugate(self, verb: str, form: str) -> list[str]:
         """The verb for each of the five persons."""
         stem, kind = verb[:-2], verb[-2:]
+        irregular = {"present": self.present, "past": self.past}
+        if kind not in _PRESENT and form in irregular and verb not in irregular[form]:
+            raise GrammarError(
+                f"'{verb}' does not end in ar, er or ir. Give its forms under [spanish.{form}]."
+            )
         match form:
             case "present":
                 forms = self.present.get(verb) or _add_endings(stem, _PRESENT[kind])
@@ -99,13 +105,13 @@ class NounClass(Struct, forbid_unknown_fields=True):
 
 
 class Lexicon(Struct, forbid_unknown_fields=True):
-    ungraded: list[str]
-    nouns: dict[str, NounClass]
-    groups: dict[str, str]
-    adjectives: dict[str, list[str]]
-    determiners: dict[str, dict[str, str]]
-    english: English
-    spanish: Spanish
+    ungraded: list[str] = []
+    nouns: dict[str, NounClass] = {}
+    groups: dict[str, str] = {}
+    adjectives: dict[str, list[str]] = {}
+    determiners: dict[str, dict[str, str]] = {}
+    english: English = field(default_factory=English)
+    spanish: Spanish = field(default_factory=Spanish)
 
     def classes(self, names: str) -> list[str]:
         return [each for name in names.split() for each in self.groups.get(name, name).split()]
@@ -113,6 +119,10 @@ class Lexicon(Struct, forbid_unknown_fields=True):
     def noun_phrases(self, noun_class: str, number: str) -> list[Phrase]:
         phrases = []
         for entry in self.nouns[noun_class].words:
+            if not re.fullmatch(r"\S+ +\S+ +[mf]", entry.strip()):
+                raise GrammarError(
+                    f'The noun "{entry}" should read like "ice_cream helado m", ending in m or f.'
+                )
             english, spanish, gender = entry.split()
             person, ending = _THIRD_SINGULAR, "mf".index(gender)
             if number == "plural":
@@ -122,7 +132,11 @@ class Lexicon(Struct, forbid_unknown_fields=True):
         return phrases
 
     def adjective_pairs(self, sets: str) -> list[list[str]]:
-        return [entry.split() for name in sets.split() for entry in self.adjectives[name]]
+        lists = [defined(self.adjectives, name, "adjectives") for name in sets.split()]
+        pairs = [entry.split() for entries in lists for entry in entries]
+        if odd := [" ".join(pair) for pair in pairs if len(pair) != 2]:
+            raise GrammarError(f'The adjective "{odd[0]}" should read like "red rojo".')
+        return pairs
 
 
 def _y_to_ie(base: str) -> str:
@@ -136,4 +150,6 @@ def _add_endings(stem: str, endings: str) -> str:
 
 def _for_each_person(forms: str) -> list[str]:
     listed = forms.split()
+    if len(listed) not in (0, 1, _PERSONS):
+        raise GrammarError(f'"{forms}" should be one form, or five: I, you, he, we and they.')
     return listed if len(listed) > 1 else [forms] * _PERSONS

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import count
 
+from engine.corpus.demo_mistakes import GrammarError
+
 Links = tuple[tuple[int, int], ...]
 # One side of a pattern: a number is a slot, a string labels one word. Equal labels are linked.
 Layout = tuple[int | str, ...]
 
 _TOKEN = re.compile(r"\{[^}]*\}|[.,?!¿¡]|[^\s{.,?!¿¡]+")
+_SLOT = re.compile(r"\{([^{}]*)\}")
 _MARKS = {".": ".", ",": ",", "?": "?", "!": "!", "¿": "?", "¡": "!"}
 _UNLINKED = ""
 
@@ -60,18 +63,38 @@ class Pattern:
             english.append(part[0])
             spanish.append(part[1])
             shapes.append(part[2])
-        shape = _align(self.layouts, *shapes)
+        try:
+            shape = _align(self.layouts, *shapes)
+        except KeyError as error:  # Only a slot with no Spanish words may be left out.
+            rule = self.english.format(*(f" {{{name}}}" for name in self.slots)).strip()
+            raise GrammarError(
+                f'The Spanish of "{rule}" leaves out {{{self.slots[error.args[0]]}}}.'
+            ) from None
         return self.english.format(*english), self.spanish.format(*spanish), shape, agreement
 
 
 @cache
 def pattern(english: str, spanish: str) -> Pattern:
-    slots = tuple(re.findall(r"\{([^}]*)\}", english))
+    slots = tuple(_SLOT.findall(english))
     numbers = count(1)
-    numbered = re.sub(r"\{[^}]*\}", lambda _: f"{{{next(numbers)}}}", english)
+    numbered = _SLOT.sub(lambda _: f"{{{next(numbers)}}}", english)
     english_text, english_layout = _parse_side(numbered)
     spanish_text, spanish_layout = _parse_side(spanish)
     return Pattern(english_text, spanish_text, (english_layout, spanish_layout), slots)
+
+
+def check_slots(english: str, spanish: str) -> None:
+    """Refuse a rule whose Spanish side calls for a slot that its English side lacks."""
+    rule = f'"{english}" = "{spanish}"'
+    if any(re.search("[{}]", _SLOT.sub("", side)) for side in (english, spanish)):
+        raise GrammarError(f"{rule} has a brace without its partner.")
+    numbers = [str(number) for number, _ in enumerate(_SLOT.findall(english), 1)]
+    for used in _SLOT.findall(spanish):
+        if used not in numbers:
+            raise GrammarError(
+                f"{rule} uses {{{used}}}. The Spanish side calls the English side's slots by "
+                f"number, from 1, and this rule has {len(numbers)}."
+            )
 
 
 def _parse_side(side: str) -> tuple[str, Layout]:

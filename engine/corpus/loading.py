@@ -11,7 +11,7 @@ from engine.corpus.cleaning import sift
 from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
 from engine.corpus.files import File, explaining_failures
 from engine.corpus.languages import UNKNOWN, choose_languages, parse_languages
-from engine.corpus.layout import Layout, aligned_files_beside, find_layout, is_prefix
+from engine.corpus.layout import GRAMMAR_FILES, Layout, aligned_files_beside, find_layout, is_prefix
 from engine.corpus.readers import read_part
 from engine.corpus.records import Corpus, Dropped, Options, Pair, Reading, Report
 from engine.errors import UserError
@@ -56,8 +56,9 @@ def fingerprint(
     """A hash of what `load_corpus` would read and how, wherever the files lie."""
     options = _options(data, langs, encoding, columns)
     contents: list[object]
-    if data == DEMO:
-        contents = [File(path).sha256() for path in sorted(demo_folder().glob("[!._]*.*"))]
+    if folder := _grammar_folder(data):
+        paths = [folder / name for name in GRAMMAR_FILES]
+        contents = [File(path).sha256() for path in paths if path.exists()]
     else:
         contents = [
             (split, part.languages, [file.sha256() for file in part.files])
@@ -76,8 +77,9 @@ def load_corpus(
 ) -> Corpus:
     """Read DATA in the direction `langs`, such as "en-es". See docs/corpora.md."""
     options = _options(data, langs, encoding, columns)
-    if data == DEMO:
-        return _assemble("demo (synthetic)", {"train": (DEMO, _read_demo(options))}, progress, True)
+    if folder := _grammar_folder(data):
+        generated = {"train": (folder.name, _generate(folder, options))}
+        return _assemble(f"{folder.name} (synthetic)", generated, progress, True)
 
     layout = _layout(data, options, progress)
     readings = {}
@@ -135,11 +137,21 @@ def _layout(data: str, options: Options, progress: Progress) -> Layout:
     return find_layout(path, options.languages)
 
 
-def _read_demo(options: Options) -> Reading:
+def _grammar_folder(data: str) -> Path | None:
+    """Where the grammar is, if DATA is generated rather than read."""
+    if data in BUILT_IN:
+        return demo_folder() if data == DEMO else None
+    path = Path(locate(data))
+    folder = path.parent if path.name in GRAMMAR_FILES and path.is_file() else path
+    with explaining_failures(path):
+        return folder if (folder / GRAMMAR_FILES[0]).is_file() else None
+
+
+def _generate(folder: Path, options: Options) -> Reading:
     from engine.corpus.demo import demo_pairs
 
-    source, target, languages = choose_languages(("en", "es"), options.languages, DEMO)
-    pairs = ((pair.source, pair.target) for pair in demo_pairs())
+    source, target, languages = choose_languages(("en", "es"), options.languages, folder.name)
+    pairs = ((pair.source, pair.target) for pair in demo_pairs(folder=folder))
     rows = ((number, (pair[source], pair[target])) for number, pair in enumerate(pairs, 1))
     return Reading("generated from a grammar", "UTF-8", languages, rows)
 

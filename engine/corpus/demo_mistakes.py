@@ -1,0 +1,22 @@
+"""Mistakes in a grammar or its lexicon, worded for whoever is editing the files."""
+
+import difflib
+from collections.abc import Mapping
+from typing import TypeVar
+
+from engine.errors import UserError
+
+T = TypeVar("T")
+
+
+class GrammarError(UserError):
+    """Says what is wrong. Whoever knows the folder adds where."""
+
+
+def defined(table: Mapping[str, T], name: str, heading: str) -> T:
+    """The entry that a rule or a word refers to, which the TOML has under `heading`."""
+    if name not in table:
+        close = difflib.get_close_matches(name, table, n=1)
+        remedy = f"Did you mean '{close[0]}'?" if close else "Add it there."
+        raise GrammarError(f"'{name}' is used, but is not under [{heading}]. {remedy}")
+    return table[name]
