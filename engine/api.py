@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.errors import UserError
 from engine.paths import PRETRAINED
-from engine.runs import Run, create_run, open_run
+from engine.runs import Run, create_run, delete, open_run
 from engine.runs.control import claim
 from engine.runs.journal import OnStatus
+from engine.settings import checked
 from engine.training.worker import work
 
 if TYPE_CHECKING:
@@ -28,7 +30,12 @@ def train(
     a few times a second.
     """
     run = create_run({"data": data, **settings}, name, runs_dir)
-    work(run, claim(run), on_progress)
+    try:
+        work(run, claim(run), on_progress)
+    except UserError:
+        if run.never_began():  # nothing is lost, and the corrected call can have the name
+            delete(run)
+        raise
     return run
 
 
@@ -49,6 +56,7 @@ def load(
     model: Run | str | Path = PRETRAINED, *, runs_dir: str | Path | None = None, device: str = "cpu"
 ) -> "Translator":
     """Open a run, an exported model, or the bundled English-Spanish one."""
+    checked({"device": str(device)})
     from engine.decoding.translator import Translator
     from engine.hardware import choose_device
 

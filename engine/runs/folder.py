@@ -97,6 +97,12 @@ class Run:
         worker = locks.holder(self.worker_lock)
         return locks.holder(self.launcher_lock) if worker is None else worker
 
+    def never_began(self) -> bool:
+        """Whether the run failed while preparing, so that its folder holds nothing of worth."""
+        status = self.status()
+        see_log = str(self.log_file) in status.message
+        return status.state == "failed" and not (status.plan or see_log)
+
     def status(self) -> Status:
         pid = self.pid()  # first: a worker writes its last status before it lets go of the lock
         status = self._written_status()

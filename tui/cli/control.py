@@ -77,13 +77,6 @@ def wait_while(run: "Run", *states: str, patience: float = 30.0) -> "Status":
         time.sleep(0.05)
 
 
-def never_began(run: "Run") -> bool:
-    """Whether the run failed while preparing, so that its folder holds nothing of worth."""
-    status = run.status()
-    see_log = str(run.log_file) in status.message
-    return status.state == "failed" and not (status.plan or see_log)
-
-
 def _report(run: "Run", status: "Status", wanted: str) -> None:
     if status.state in ("failed", "dead"):
         raise UserError(status.message)

@@ -20,7 +20,7 @@ from tui.cli.common import (
     say,
     warn,
 )
-from tui.cli.control import never_began, wait_while
+from tui.cli.control import wait_while
 from tui.cli.terminal import is_interactive
 from tui.cli.workbench import open_on
 
@@ -82,7 +82,7 @@ def _conclude(runs: list["Run"], ascii_only: bool) -> None:
     from engine.runs.history import HistoryReader
     from tui.drawing.experiment import closing_table, gradient_chart
 
-    if all(map(never_began, runs)):
+    if all(run.never_began() for run in runs):
         cause = runs[0].status().message
         for run in runs:
             delete(run)

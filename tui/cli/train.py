@@ -30,7 +30,7 @@ from tui.cli.common import (
     say_json,
     warn,
 )
-from tui.cli.control import never_began, wait_while
+from tui.cli.control import wait_while
 from tui.cli.terminal import is_interactive
 from tui.cli.workbench import open_on
 
@@ -100,10 +100,10 @@ def train(
             return
         launch(run)
         _watch(run, detach, runs_dir, ascii_only)
-        if not detach and never_began(run):
+        if not detach and run.never_began():
             raise UserError(run.status().message)
     except UserError:
-        if never_began(run):  # nothing is lost, and the corrected command can have the name
+        if run.never_began():  # nothing is lost, and the corrected command can have the name
             delete(run)
         raise
 
