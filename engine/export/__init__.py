@@ -41,13 +41,16 @@ def export(
     writer = import_module(f"engine.export.{module}")
     path = Path(out).expanduser().resolve()
     try:
+        if str(out) == "-" or Path(out).is_fifo() or Path(out).is_char_device():
+            raise UserError("An export cannot go to a pipe or a terminal. Give --out a file name.")
+        if path.is_dir() and format != "ctranslate2":
+            raise UserError(f"{out} exists, and is a folder. Give --out the name of a file in it.")
         if path.exists():
             among_run_files = Run(path.parent).manifest_file.exists() and format == "model"
             empty = _is_empty(path, folder=format == "ctranslate2")
             if among_run_files or not (empty or writer.wrote(path)):
                 raise UserError(
-                    f"{out} exists, and is not an earlier {format} export. "
-                    "Give --out a new name, or remove it first."
+                    f"{out} exists, and is not an earlier {format} export. Give --out a new name."
                 )
         path.parent.mkdir(parents=True, exist_ok=True)
         writer.write(source, path)

@@ -1,5 +1,6 @@
 """Make runs and find them: by name, by path, or among this user's live ones."""
 
+import difflib
 import hashlib
 import itertools
 import os
@@ -75,9 +76,25 @@ def open_run(name_or_path: str | Path, runs_dir: str | Path | None = None) -> Ru
             paths = ", ".join(str(run.path) for run in runs)
             raise UserError(f"Several live runs are named {name_or_path}. Give a path: {paths}")
     if not runs:
-        raise UserError(f"There is no run {name_or_path} in {folder}. `attentui runs` lists them.")
+        raise _no_run(str(name_or_path), folder)
     runs[0].manifest()
     return runs[0]
+
+
+def _no_run(name: str, folder: Path) -> UserError:
+    if name == PRETRAINED:
+        return UserError(
+            f"{PRETRAINED} is the bundled model, not a run. Choose it with --model, with /model in "
+            "the workbench, or with Ctrl+O in a lesson."
+        )
+    path = _expanded(name)
+    if os.path.isfile(path / "model.bin"):  # noqa: PTH113
+        return UserError(f"{name} is for CTranslate2. attentui opens exports of --format model.")
+    if os.sep in name:
+        return UserError(f"There is no run or model at {path.absolute()}. Check the path.")
+    close = difflib.get_close_matches(name, [run.name for run in list_runs(folder)], n=1)
+    remedy = f"Did you mean {close[0]}?" if close else "`attentui runs` lists them."
+    return UserError(f"There is no run {name} in {folder}. {remedy}")
 
 
 def find_model(model: str | Path, runs_dir: str | Path | None = None) -> Run | Path:

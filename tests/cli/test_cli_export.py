@@ -86,6 +86,13 @@ def test_ctranslate2_refuses_sentence_wide_layers(attentui, train, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_an_export_goes_to_neither_a_stream_nor_a_folder(attentui, model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for out, cause in (("-", "pipe or a terminal"), (".", "is a folder")):
+        assert cause in attentui("export", model, "--format", "csv", "--out", out).refusal
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_csv_holds_every_step_and_no_formula(own_run, tmp_path):
     steps = [json.loads(line) for line in own_run.metrics_file.read_text().splitlines()]
     steps[0]["layer_grad_norms"]["=1+1;@SUM(A1)"] = 1.0

@@ -130,6 +130,37 @@ def test_the_repl_on_a_terminal_without_utf8_keeps_to_ascii(model):
     assert screen.count(b"want") >= 2  # typed, and above the map
 
 
+def test_the_repl_does_not_translate_the_workbenchs_commands(attentui, model, monkeypatch):
+    class Keyboard(io.TextIOWrapper):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(io, "TextIOWrapper", Keyboard)
+    result = attentui("translate", "--model", model, stdin=b"/help\n42\n/quit\n43\n")
+    assert result.lines == ["42"]
+    assert "Only /quit" in result.err
+
+
+def test_a_sentence_without_quotes_or_a_files_name_gets_advice(attentui, model, pairs_file):
+    command = "translate", "--model", model
+    unquoted = attentui(*command, "I", "want", "bread.")
+    assert len(unquoted.lines) == 3
+    assert "Put quotes" in unquoted.err
+    assert "Put quotes" not in attentui(*command, "Go.", "Eat.", "Run.").err
+    assert f"translate < {pairs_file}" in attentui(*command, pairs_file).err
+
+
+def test_a_model_that_is_not_found_is_explained(attentui, own_run, tmp_path):
+    (tmp_path / "model.bin").touch()
+    for name, remedy in (
+        ("mien", "Did you mean mine?"),
+        (tmp_path / "gone.safetensors", "no run or model at"),
+        (tmp_path, "is for CTranslate2"),
+    ):
+        assert remedy in attentui("translate", "--model", name, "Hello.").refusal
+    assert "bundled model, not a run" in attentui("attach", "pretrained").refusal
+
+
 def test_evaluate_scores_the_models_own_test_split_as_sacrebleu_does(attentui, model):
     pairs = load_corpus("demo").test
     outputs = [t.text for t in engine.load(model).translate_many([s for s, _ in pairs], beam=1)]

@@ -14,7 +14,7 @@ from tui.cli.workbench import open_on
 def lessons(
     run: Annotated[
         str | None,
-        Argument(metavar="[RUN]", help="A run to teach from. Else the newest, or pretrained."),
+        Argument(metavar="[RUN]", help="A run to teach from. Else the newest, if any."),
     ] = None,
     source: Annotated[
         Path | None,

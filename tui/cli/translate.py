@@ -1,6 +1,9 @@
 """`attentui translate`: arguments, standard input, or a plain REPL."""
 
 import io
+import os
+import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -79,6 +82,22 @@ def translate(
             notices.add(translation)
         sys.stdout.flush()
     notices.sum_up()
+    if texts and (advice := _advice_on(texts)):
+        warn(advice)
+
+
+def _advice_on(texts: list[str]) -> str | None:
+    """For arguments that were probably not meant as one sentence each."""
+    if len(texts) == 1 and "." in texts[0][1:-1] and os.path.isfile(texts[0]):  # noqa: PTH113
+        return (
+            f"That was the file's name. For its lines: attentui translate < {shlex.quote(texts[0])}"
+        )
+    if len(texts) > 2 and all(re.fullmatch(r"\S+", text) for text in texts):
+        unfinished = not any(text[-1] in ".!?" for text in texts[:-1])
+        return (
+            "Each word was translated alone. Put quotes round a sentence." if unfinished else None
+        )
+    return None
 
 
 @dataclass(frozen=True)
@@ -157,5 +176,11 @@ def _typed_lines(translator: "Translator") -> Iterator[list[str]]:
     prompt = printable(f"{corpus.source_language}-{corpus.target_language}> ")
     with suppress(EOFError):
         while True:
-            yield [input(prompt if sys.stdout.isatty() else "")]
+            line = input(prompt if sys.stdout.isatty() else "")
+            if line.strip() in ("/quit", "/exit"):
+                return
+            if re.match(r"/[a-z]+( |$)", line.strip()):
+                warn("Only /quit works here. For the other /commands, open `attentui`.")
+            else:
+                yield [line]
     warn("")
