@@ -41,12 +41,18 @@ NO_DROPOUT = {"dropout": 0, "inner_dropout": 0}  # each rank draws its own
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
-def two_ranks(run, meeting, on_status=None):
-    """Started as a launcher would, less its cost."""
-    shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", **LOOPBACK}
-    shared[RENDEZVOUS] = meeting.as_uri()
-    leader = spawn(train, run, on_status, RANK="0", **shared)
-    return leader, spawn(assist, Place(1, 2), RANK="1", **shared)
+@pytest.fixture
+def two_ranks(tmp_path_factory):
+    """Train on ranks started as a launcher would, less its cost, and give their exit codes."""
+
+    def train_on_both(run, on_status=None):
+        shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", **LOOPBACK}
+        shared[RENDEZVOUS] = (tmp_path_factory.mktemp("ranks") / "meeting").as_uri()
+        leader = spawn(train, run, on_status, RANK="0", **shared)
+        follower = spawn(assist, Place(1, 2), RANK="1", **shared)
+        return [exit_code(leader), exit_code(follower)]
+
+    return train_on_both
 
 
 def assert_same_training(run, other):
@@ -63,21 +69,20 @@ def assert_same_training(run, other):
     [{}, {"accumulate": 3, "optimizer": "adam", "clip": 0.5}, {"batch_sentences": 1}],
     ids=["plain", "accumulating", "with nothing for one rank"],
 )
-def test_two_ranks_make_the_update_that_one_process_makes(tmp_path, settings):
+def test_two_ranks_make_the_update_that_one_process_makes(two_ranks, settings):
     run = new_run(steps=4, **NO_DROPOUT, **settings)
-    assert list(map(exit_code, two_ranks(run, tmp_path / "meeting"))) == [0, 0]
+    assert two_ranks(run) == [0, 0]
     assert run.status().device.endswith("2 ranks")
     alone = train(twin(run, accumulate=1))
     assert_same_training(run, alone)
 
 
-def test_a_killed_leader_ends_the_other_rank_and_two_ranks_resume_exactly(tmp_path):
+def test_a_killed_leader_ends_the_other_rank_and_two_ranks_resume_exactly(two_ranks):
     straight, run = new_run(steps=6), new_run(steps=6, checkpoint_seconds=EVERY_STEP)
-    assert list(map(exit_code, two_ranks(straight, tmp_path / "first"))) == [0, 0]
-    ranks = two_ranks(run, tmp_path / "second", partial(signal_at, 3, signal.SIGKILL))
-    assert list(map(exit_code, ranks)) == [-9, 1]
+    assert two_ranks(straight) == [0, 0]
+    assert two_ranks(run, partial(signal_at, 3, signal.SIGKILL)) == [-9, 1]
     assert run.status().state == "dead"
-    assert list(map(exit_code, two_ranks(run, tmp_path / "third"))) == [0, 0]
+    assert two_ranks(run) == [0, 0]
     assert_identical(run, straight)
 
 
@@ -87,11 +92,10 @@ def stop_at(run, message, status):
 
 
 @pytest.mark.parametrize("task", ["Learning the vocabulary", "Building the model"])
-def test_a_stop_while_preparing_ends_both_ranks(tmp_path, monkeypatch, task):
+def test_a_stop_while_preparing_ends_both_ranks(two_ranks, tmp_path, monkeypatch, task):
     monkeypatch.setenv("ATTENTUI_CACHE", str(tmp_path))
     run = new_run(steps=ENDLESS)
-    ranks = two_ranks(run, tmp_path / "meeting", partial(stop_at, run, task))
-    assert list(map(exit_code, ranks)) == [0, 0]
+    assert two_ranks(run, partial(stop_at, run, task)) == [0, 0]
     assert (run.status().state, run.status().step) == ("stopped", 0)
 
 
@@ -115,7 +119,8 @@ def test_a_run_moves_from_one_process_to_two_under_torchrun_and_back():
     assert_same_training(train(run, steps=2), train(twin(run, steps=6)))
 
 
-def launched_on_two_devices():
+@pytest.fixture
+def on_two_devices():
     """The run, and its launcher, torchrun and ranks."""
     run = new_run(steps=ENDLESS, devices="cpu,cpu")
     runs.launch(run)
@@ -124,8 +129,8 @@ def launched_on_two_devices():
     return run, [launcher, *launcher.children(recursive=True)]
 
 
-def test_devices_stay_on_loopback_pause_and_end_resumably_when_a_rank_is_killed():
-    run, family = launched_on_two_devices()
+def test_devices_stay_on_loopback_pause_and_end_resumably_when_a_rank_is_killed(on_two_devices):
+    run, family = on_two_devices
     addresses = [each.laddr.ip for process in family for each in process.net_connections()]
     assert addresses and all(ipaddress.ip_address(ip).is_loopback for ip in addresses)
     runs.pause(run)
@@ -144,8 +149,8 @@ def test_devices_stay_on_loopback_pause_and_end_resumably_when_a_rank_is_killed(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("victim", [0, 1], ids=["the launcher", "torchrun"])
-def test_ranks_that_lose_their_parents_train_on_and_can_be_stopped(victim):
-    run, family = launched_on_two_devices()
+def test_ranks_that_lose_their_parents_train_on_and_can_be_stopped(on_two_devices, victim):
+    run, family = on_two_devices
     family[victim].kill()
     wait_for_progress(run)
     wait_for_progress(run)

@@ -26,7 +26,9 @@ from engine.errors import UserError
 from engine.runs.history import HistoryReader
 
 
+@pytest.fixture
 def training():
+    """An endless run that has taken a step, and its worker."""
     run = new_run(steps=ENDLESS)
     worker = spawn(train, run)
     wait_for(lambda: run.status().step)
@@ -34,8 +36,8 @@ def training():
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl+C"])
-def test_a_signal_to_end_saves_first(number):
-    run, worker = training()
+def test_a_signal_to_end_saves_first(training, number):
+    run, worker = training
     os.kill(worker.pid, number)
     assert exit_code(worker) == 0
     assert run.status().state == "stopped"
@@ -73,8 +75,8 @@ def test_training_in_the_foreground_outlives_its_terminal():
     assert exit_code(worker) == 0
 
 
-def test_a_killed_worker_shows_as_dead_and_takes_no_requests():
-    run, worker = training()
+def test_a_killed_worker_shows_as_dead_and_takes_no_requests(training):
+    run, worker = training
     assert (run.status().state, run.status().pid) == ("training", worker.pid)
     worker.kill()
     worker.join()
@@ -84,8 +86,8 @@ def test_a_killed_worker_shows_as_dead_and_takes_no_requests():
         runs.pause(run)
 
 
-def test_a_second_worker_is_refused_and_changes_nothing():
-    run, worker = training()
+def test_a_second_worker_is_refused_and_changes_nothing(training):
+    run, worker = training
     settings = run.settings()
     with pytest.raises(UserError, match=f"already has a worker .pid {worker.pid}"):
         runs.resume(run, {"steps": 5})
@@ -93,8 +95,8 @@ def test_a_second_worker_is_refused_and_changes_nothing():
     wait_for_progress(run)
 
 
-def test_deleting_a_live_run_stops_its_worker_first():
-    run, worker = training()
+def test_deleting_a_live_run_stops_its_worker_first(training):
+    run, worker = training
     runs.delete(run)
     assert exit_code(worker) == 0 and not run.path.exists()
 
