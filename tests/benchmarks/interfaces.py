@@ -17,9 +17,28 @@ from itertools import pairwise
 
 import psutil
 from harness import ATTENTUI, lines, report
+from msgspec.structs import replace
 
-SCREENS = {"help": "\x1bOP", "new run": "\x1bOQ", "runs": "\x1bOR", "explorer": "\x1bOS"}
-SCREENS |= {"lessons": "\x1b[15~", "timeline": "\x1b[17~"}
+from engine.runs import Run, list_runs
+
+# Each screen's key, and text that is drawn with its content and not with its empty frame.
+SCREENS = {
+    "help": ("\x1bOP", "At the prompt"),
+    "palette": ("\x10", "/attention"),
+    "new run": ("\x1bOQ", "Architecture"),
+    "runs": ("\x1bOR", "langs"),
+    "timeline": ("\x1b[17~", "Pinned sentence 1"),
+    "explorer": ("\x1bOS", "head 1"),
+    "lessons": ("\x1b[15~", "It reads"),
+    "experiment": ("\x1b[19~", "FG with warm-up"),  # last, since it starts three more runs
+}
+SHORT = "I want to buy a red car."
+LONG = (
+    "When my brother came home from the city last night, he told us that he wanted to sell the "
+    "old house by the river, buy a small red car and travel with his friends through the "
+    "mountains until the end of the summer."
+)
+MANY_RUNS = 200
 
 
 def commands(bench):
@@ -59,8 +78,12 @@ def workbench(bench):
         while not (bench.scratch / "runs/watched/best.safetensors").exists():
             time.sleep(0.5)
         _watch(bench)
+        bench.attentui("resume", "watched", "--detach")
+        _open_screens(bench, "1 run, short sentence", SHORT)
+        _multiply(bench, "watched", MANY_RUNS)
+        _open_screens(bench, f"{MANY_RUNS} runs, long sentence", LONG)
     finally:
-        bench.attentui("stop", "watched")
+        _stop_runs(bench)
     _lengthen(bench, "watched", "long", 1_000_000)
     with opened(bench, "attach", "long") as app:
         report("Attach to a million steps, until plotted", f"{app.until('[⠁-⣿]'):.2f} s", "2 s")
@@ -85,15 +108,6 @@ def _watch(bench):
         slow = statistics.quantiles(waits, n=20, method="inclusive")[-1]
         figure = f"median {statistics.median(waits) * 1e3:.0f} ms, 95th {slow * 1e3:.0f} ms"
         report("Enter to map", figure, "150 ms")
-        for screen, key in SCREENS.items():
-            opening = []
-            for _ in range(2):
-                opening.append(app.until("Esc|esc", key))
-                app.listen(0.7)
-                app.listen(0.5, "\x1b")
-            report(
-                f"Open {screen}: first time, again", "{:.2f} s, {:.2f} s".format(*opening), "0.1 s"
-            )
 
         bench.attentui("pause", "watched")
         app.listen(2)
@@ -101,6 +115,22 @@ def _watch(bench):
         app.listen(5)
         share = (sum(app.process.cpu_times()[:2]) - busy) / 5
         report("Paused", f"{share:.1%} of a core, {app.received - received} bytes", "2%, none")
+
+
+def _open_screens(bench, size, sentence):
+    """In an app of its own, so that the first time is the first."""
+    with opened(bench, "attach", "watched") as app:
+        app.until("Translate")
+        app.until(r"watched, step \d", f"{sentence}\r", patience=30)
+        app.listen(3)  # a look at the map, in which the app loads its other screens
+        for screen, (key, content) in SCREENS.items():
+            waits = []
+            for _ in range(2):
+                waits.append(app.until(content, key) * 1e3)
+                app.listen(2 if screen == "new run" else 0.4)  # it goes on to read a corpus
+                app.listen(0.4, "\x1b")
+            report(f"Open {screen}, {size}", "{:.0f} ms, again {:.0f} ms".format(*waits), "100 ms")
+    _stop_runs(bench, but="watched")
 
 
 class Terminal:
@@ -147,6 +177,23 @@ def _speed(bench, wait):
     wait()
     pairs = [(a, b) for a, b in pairwise(bench.metrics("watched")[start:]) if "dev_bleu" not in a]
     return sum(b["tokens"] for _, b in pairs) / sum(b["seconds"] - a["seconds"] for a, b in pairs)
+
+
+def _stop_runs(bench, but=None):
+    for run in list_runs(bench.scratch / "runs"):
+        if run.pid() and run.name != but:
+            bench.attentui("stop", run.name)
+
+
+def _multiply(bench, name, total):
+    """Fill the runs folder with copies of a run, without their weights."""
+    run = Run(bench.scratch / "runs" / name)
+    stopped = replace(run.status(), state="stopped")
+    for number in range(len(list_runs(run.path.parent)), total):
+        (copy := run.path.with_name(f"copy-{number}")).mkdir()
+        for file in ("run.json", "config.json", "corpus.json", "pins.json", "metrics.jsonl"):
+            shutil.copy(run.path / file, copy)
+        Run(copy).write_status(stopped)
 
 
 def _lengthen(bench, name, new_name, steps):
