@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import io
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -33,9 +32,6 @@ _ENCODINGS = {
     "utf_16_le": ("UTF-16LE", 0.1),
     "utf_16_be": ("UTF-16BE", 0.1),
 }
-# After two small letters, these are accented letters on a Mac and make no sense in Windows-1252.
-_MAC_ACCENT = re.compile(rb"[a-z]{2}[\x87\x88\x8a\x8d\x8e\x8f\x9f]")
-_NOT_MAC = re.compile(rb"[a-z]{2}[\xe0-\xff]|[\x80-\xff]{3}")  # Windows accents; other scripts.
 
 
 @dataclass(frozen=True)
@@ -116,11 +112,6 @@ def explaining_failures(path: Path) -> Iterator[None]:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
 
 
-def _is_mac_roman(sample: bytes) -> bool:
-    """As Excel's "CSV (Macintosh)" is. It can pass for Windows-1252, with every accent wrong."""
-    return len(_MAC_ACCENT.findall(sample)) > 4 * len(_NOT_MAC.findall(sample))
-
-
 class TextFile:
     """A file read as text, a little at a time."""
 
@@ -142,16 +133,16 @@ class TextFile:
 
         if len(sample) % 2 and len(sample) < self._size:
             sample += b"\0"  # The block was cut between the two bytes of a UTF-16 line end.
-        matches = from_bytes(sample, cp_isolation=list(_ENCODINGS), threshold=2.0)
+        matches = from_bytes(sample, cp_isolation=[*_ENCODINGS, "mac_roman"], threshold=2.0)
         chaos = {match.encoding: match.chaos for match in matches}
+        if chaos.get("mac_roman", 2.0) < chaos.get("cp1252", 0.0):
+            del chaos["cp1252"]  # It would pass, with every accent wrong.
         for codec, (name, allowed) in _ENCODINGS.items():
-            if codec == "cp1252" and _is_mac_roman(sample):
-                return "MacRoman"
             if codec in chaos and chaos[codec] <= allowed:
                 return name
         raise UserError(
             f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
-            "Save it as UTF-8, or name its encoding, as in --encoding gb18030."
+            "Save it as UTF-8, or name its encoding, as in --encoding mac_roman or gb18030."
         )
 
     @cached_property

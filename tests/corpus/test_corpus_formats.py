@@ -276,18 +276,16 @@ def test_other_encodings_are_asked_for_not_guessed(load):
     assert load("a.tsv", tsv(pairs).encode("cp1251"), encoding="cp1251").pairs == pairs
 
 
-@pytest.mark.parametrize("encoding", ["mac_roman", "cp1252"])
 @pytest.mark.parametrize(
     "target", ["El niño está aquí.", "Le café est fermé, ça va.", "Die Tür wäre schön, natürlich."]
 )
-def test_a_macs_accents_are_told_from_windows(load, encoding, target):
+def test_a_macs_accents_are_told_from_windows(load, target):
     pairs = [(f"It’s number {n} — isn’t it?", f"{target} {n}") for n in range(20)]
-    assert load("a.csv", spreadsheet(pairs).encode(encoding)).pairs == pairs
-
-
-def test_japanese_is_not_taken_for_a_macs_accents(load):
-    with pytest.raises(UserError, match="--encoding"):
-        load("a.tsv", "I wrote it in Python.\tそれはPython実装で書きました。\n".encode("shift_jis"))
+    assert load("a.csv", spreadsheet(pairs).encode("cp1252")).pairs == pairs
+    from_a_mac = spreadsheet(pairs).encode("mac_roman")
+    with pytest.raises(UserError, match="--encoding mac_roman"):
+        load("a.csv", from_a_mac)
+    assert load("a.csv", from_a_mac, encoding="mac_roman").pairs == pairs
 
 
 def test_a_word_aligners_file_keeps_its_quote_marks(load):
