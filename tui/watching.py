@@ -29,7 +29,8 @@ class RunView:
     @property
     def corpus_name(self) -> str:
         if self.synthetic:
-            return "synthetic demo"
+            name = self.corpus.name if self.corpus else "demo"
+            return f"synthetic {name.removesuffix(' (synthetic)')}"
         return self.corpus.name if self.corpus else self.settings.get("data", "").split("/")[-1]
 
     def as_of(self, step: int) -> "RunView":

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from engine.decoding.lean import lean
 from engine.decoding.results import (
+    ATTENTION_KINDS,
     DEFAULT_BEAM,
     WIDEST_BEAM,
     AttentionKind,
@@ -21,7 +22,7 @@ from engine.runs.finding import find_weights
 from engine.runs.weights import Description, ModelFile
 from engine.text.marks import END
 from engine.text.passages import Part, Passage, read_passage
-from engine.text.words import join_sentences
+from engine.text.words import changes_a_number, join_sentences
 
 _HYPOTHESES_AT_ONCE = 512
 _TOKENS_AT_ONCE = 8192
@@ -55,6 +56,8 @@ class Translator:
 
     def translate_many(self, lines: Sequence[str], beam: int = DEFAULT_BEAM) -> list[Translation]:
         """One translation for each line, in order."""
+        if isinstance(lines, str) or not all(isinstance(line, str) for line in lines):
+            raise TypeError("translate takes one string, and translate_many a list of them.")
         if not 1 <= beam <= WIDEST_BEAM:
             raise UserError(f"The beam must be from 1 to {WIDEST_BEAM}; got {beam}.")
         passages = [self.read(line) for line in lines]
@@ -76,6 +79,8 @@ class Translator:
 
         Layers and heads count from 0. Several sentences lie along the map's diagonal.
         """
+        if kind not in ATTENTION_KINDS:
+            raise UserError(f"The kind must be one of {', '.join(ATTENTION_KINDS)}; got {kind!r}.")
         sentences = [translation] if isinstance(translation, Sentence) else translation.sentences
         if layer is None:
             layer = alignment_layer(self.config.model) if kind == "cross" else -1
@@ -124,6 +129,8 @@ class Translator:
         notices = list(passage.notices)
         if any(s.target_ids and s.target_ids[-1] != END for s in sentences):
             notices.append("The model did not end a sentence, so it was cut at the length cap.")
+        if any(changes_a_number(s.source, s.text) for s in sentences):
+            notices.append("The translation changes a number. Check it against the original.")
         tokens = sum(len(s.target_ids) for s in sentences)
         score = sum(s.score * len(s.target_ids) for s in sentences) / max(tokens, 1)
         return Translation(

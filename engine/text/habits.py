@@ -58,10 +58,16 @@ class Habits(Struct, frozen=True, dict=True):
     def _spellings(self) -> dict[str, str]:
         return {word.lower(): word for word in self.words}
 
+    @cached_property
+    def _in_capitals(self) -> bool:
+        return 2 * sum(map(str.isupper, self.words)) >= len(self.words)
+
     def tidy(self, sentence: str) -> str:
         """The sentence as the corpus would have written it. Careful typing is left alone."""
         if sentence[-1].isalnum():
             sentence += _closing(self.closings, _openings(split_words(sentence)))
+        if sentence.isupper() and not self._in_capitals:  # Caps Lock
+            sentence = WORD.sub(lambda w: self._spellings.get(w[0].lower(), w[0]), sentence)
         if self.capitalises and sentence[1:] == sentence[1:].lower() and sentence[0].islower():
             sentence = WORD.sub(lambda word: self._spellings.get(word[0], word[0]), sentence)
         return sentence[0].upper() + sentence[1:] if self.capitalises else sentence

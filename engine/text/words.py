@@ -43,3 +43,12 @@ def split_sentences(text: str) -> list[str]:
 def join_sentences(sentences: list[str]) -> str:
     """With spaces between them, except after full-width stops, which carry their own."""
     return "".join(s if s.endswith(("。", "！", "？")) else f"{s} " for s in sentences).strip()
+
+
+def changes_a_number(source: str, translation: str) -> bool:
+    """One went missing and another appeared. Either alone may be a number written in words."""
+    before, after = (
+        set(re.findall(r"\d+", re.sub(r"(?<=\d)[.,: ](?=\d)", "", text)))
+        for text in (source, translation)
+    )
+    return bool(before - after and after - before)

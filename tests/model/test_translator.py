@@ -120,3 +120,12 @@ def test_dlstudio_trains_translates_and_names_its_limits(arch):
     assert "vocabulary: zyzzyva" in translator.translate("I want a zyzzyva").notices[0]
     nine_words = translator.translate("I want to buy a red car for you")
     assert len(nine_words.sentences) == 2 and "in parts" in nine_words.notices[0]
+
+
+def test_wrong_arguments_are_named(translator):
+    with pytest.raises(TypeError, match="list"):
+        translator.translate_many("Hi there")
+    with pytest.raises(TypeError, match="one string"):
+        translator.translate(["Hi"])
+    with pytest.raises(UserError, match="encoder, decoder, cross"):
+        translator.attention(translator.translate("I eat."), kind="self")

@@ -6,7 +6,7 @@ from engine.config import DataConfig
 from engine.text.habits import Habits
 from engine.text.marks import END, UNKNOWN
 from engine.text.tokenizer import Tokenizer, words_of
-from engine.text.words import join_sentences, split_sentences, split_words
+from engine.text.words import changes_a_number, join_sentences, split_sentences, split_words
 
 PAIRS = [
     ("Where is Ana's red car?", "¿Dónde está el coche rojo de Ana?"),
@@ -72,5 +72,19 @@ def test_tidying_follows_the_corpus_and_spares_careful_typing():
     habits = Habits.learn([source for source, _ in PAIRS])
     assert habits.tidy("where is lima") == "Where is Lima?"
     assert habits.tidy("the boy and i") == "The boy and I."
+    assert habits.tidy("WHERE IS LIMA, NASA?") == "Where is Lima, NASA?"
+    assert Habits.learn(["STOP THE TRAIN."] * 5).tidy("STOP THE TRAIN.") == "STOP THE TRAIN."
     assert habits.tidy("The lima is RED!") == "The lima is RED!"
     assert Habits.learn(["no capitals here"] * 5).tidy("nor here") == "nor here"
+
+
+@pytest.mark.parametrize(
+    ("translation", "changed"),
+    [
+        ("Pagué 1.250,50 por 2.", False),
+        ("Pagué 1250,50 por dos.", False),
+        ("Pagué 125 por 2.", True),
+    ],
+)
+def test_a_changed_number_is_told_from_one_written_differently(translation, changed):
+    assert changes_a_number("I paid 1,250.50 for 2.", translation) == changed
