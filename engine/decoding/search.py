@@ -43,11 +43,9 @@ class Beams(NamedTuple):
         written, rows = np.full((count, 1, 1), START), np.arange(count)[:, None]
         return cls(written, np.zeros((count, 1)), np.zeros_like(rows), rows)
 
-    def ended(self) -> Table:
-        return (self.written[..., -1] == END) | (self.written[..., -1] == PAD)
-
     def growing(self) -> Table:
-        return ~self.ended() & (self.totals > -np.inf)
+        last = self.written[..., -1]
+        return (last != END) & (last != PAD) & (self.totals > -np.inf)
 
     def advanced(self, gains: Table, tokens: Table, width: int, margin: float) -> "Beams":
         """The best continuations, given the growing hypotheses' (N, C) proposals."""
@@ -106,9 +104,8 @@ def beam_search(
         # 2. The best proposals survive.
         beams = beams.advanced(gains, tokens, beam, np.inf if n_best else HOPELESS)
 
-        # 3. A sentence leaves the batch when its best hypothesis has ended.
-        done = ~beams.growing().any(axis=1) if n_best else beams.ended()[:, 0]
-        done |= step + 1 >= caps[unfinished]
+        # 3. A sentence leaves the batch when none of its hypotheses is growing.
+        done = ~beams.growing().any(axis=1) | (step + 1 >= caps[unfinished])
         for row in np.flatnonzero(done).tolist():
             results[unfinished[row]] = beams.hypotheses(row, beam if n_best else 1)
         if done.all():
