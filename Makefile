@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 TOO_OLD := attentui needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12
 
-.PHONY: run test test-slow lint bench gpu-check
+.PHONY: run test test-slow lint bench gpu-check pretrained
 
 run: .venv/.installed
 	$(BIN)/attentui demo
@@ -25,6 +25,13 @@ bench: .venv/.installed-dev
 
 gpu-check: .venv/.installed-dev
 	$(BIN)/python tests/benchmarks/gpu_check.py $(ARGS)
+
+DATA ?= tatoeba-split
+STAGE = $(BIN)/attentui train --plain --data '$(DATA)' --langs en-es $(ARGS) --config checkpoints/pretrained
+pretrained: .venv/.installed
+	$(STAGE)/recipe.toml --name stage-1
+	$(STAGE)/polish.toml --name stage-2 --init stage-1
+	$(BIN)/attentui export stage-2 --format model --out pretrained.safetensors
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'
