@@ -91,7 +91,7 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
         "vocab_size": _rounded(min(7.5 * math.sqrt(min(corpus_tokens, 8 * tokens)), 32_000), 800),
         "batch_tokens": batch,
         **_rates(chosen, shape, tokens, steps=chosen.get("steps") or tokens / batch),
-        **_regularisation(epochs=tokens / corpus_tokens),
+        **_regularisation(chosen, shape, epochs=tokens / corpus_tokens),
         "word_alignment_start": True,
         # A GPU scores the whole vocabulary about as fast as a part of it.
         "sampled_negatives": _rounded(batch / 4, 100) if device == "cpu" else 0,
@@ -112,11 +112,14 @@ def _rates(chosen: Settings, shape: Shape, tokens: float, steps: float) -> Setti
     }
 
 
-def _regularisation(epochs: float) -> Settings:
+def _regularisation(chosen: Settings, shape: Shape, epochs: float) -> Settings:
     """There is little to overfit until the corpus has been seen a few times."""
+    # A narrower model is only held back by more noise, and `dropout=0` asks for none.
+    memorises = epochs >= 18 and shape.d_model >= 192 and chosen.get("dropout") != 0
     return {
         "dropout": max(rate for start, rate in _DROPOUT_FROM_EPOCHS.items() if epochs >= start),
-        "weight_decay": 0.02 if epochs < 2 else 0.1,
+        "word_dropout": 0.1 if memorises else 0.0,
+        "weight_decay": 0.2 if memorises else 0.02 if epochs < 2 else 0.1,
         "label_smoothing": 0.05 if epochs < 3 else 0.1,
     }
 

@@ -51,10 +51,11 @@ class Plan:
         model, training = self.config.model, self.config.training
         sentences = training.batch_sentences
         batch = f"{sentences} pairs" if sentences else f"{training.batch_tokens:,} tokens"
+        words = f", word dropout {training.word_dropout:g}" if training.word_dropout else ""
         return (
             f"{self.config.preset}: d={model.d_model}, "
             f"{model.encoder_layers}+{model.decoder_layers} layers, "
-            f"dropout {model.dropout:g}, {batch} a step, "
+            f"dropout {model.dropout:g}{words}, {batch} a step, "
             f"{training.optimizer}, {training.schedule} schedule, warm-up {training.warmup}"
         )
 

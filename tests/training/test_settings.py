@@ -74,6 +74,13 @@ def test_a_small_corpus_gets_a_smaller_model_and_more_dropout():
     assert chosen(pairs=3, steps=1).training.batch_tokens > 0
 
 
+def test_words_are_dropped_only_where_a_model_could_learn_its_corpus_by_heart():
+    def rate(**settings):
+        return chosen(**{"preset": "small", "epochs": 30} | settings).training.word_dropout
+
+    assert rate() > rate(epochs=5) == rate(preset="quick") == rate(dropout=0.0) == 0
+
+
 def test_what_the_user_sets_is_never_chosen_for_them():
     config = chosen(minutes=60, heads=8, dropout=0.0, lr=1e-3)
     assert (config.model.heads, config.model.dropout, config.training.lr) == (8, 0.0, 1e-3)
