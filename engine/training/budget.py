@@ -82,15 +82,14 @@ class Budget:
         at.evaluation_seconds += cost
         at.evaluated_tokens = at.tokens
 
-    def evaluation_due(self, dev_tokens: int, repeatable_device: bool) -> bool:
+    def evaluation_due(self, cost_in_tokens: int, repeatable_device: bool) -> bool:
         at, when = self._at, self._config.evaluate
         if self.is_spent():
             return True
         if when != "often":
             return when == "epoch" and at.step % self.schedule.steps_per_epoch == 0
-        # Scoring a token costs about as much as training on it, so counting tokens keeps to the
-        # share, and repeats exactly. Where a run cannot repeat anyway, the clock has a say too.
-        gap = max(dev_tokens / _EVALUATION_SHARE, at.tokens * _LONGEST_GAP, _SHORTEST_GAP)
+        # Counting tokens repeats exactly. Where a run cannot anyway, the clock has a say too.
+        gap = max(cost_in_tokens / _EVALUATION_SHARE, at.tokens * _LONGEST_GAP, _SHORTEST_GAP)
         exact = repeatable_device and self.schedule.steps is not None
         # The first evaluations are slow, as the model rambles, so they may borrow from later ones.
         left = max(0.0, 1 - self._share_spent()) * 60 * (self._config.minutes or 0)

@@ -29,7 +29,11 @@ class Examiner:
         # Spread out, because some corpora are sorted by length.
         self._pairs = [dev[index * len(dev) // count] for index in range(count)]
         targets = description.tokenizer.encode_targets([target for _, target in self._pairs])
-        self.tokens = sum(map(len, targets))
+        # On a CPU, bf16 compiles and keeps a kernel for every shape, and a search has hundreds.
+        weights = learner.weights
+        self._in_fp32 = weights.working.is_cpu and weights.working is not weights.master
+        # About how many tokens could be trained on in the time of one evaluation.
+        self.cost = sum(map(len, targets)) * (4 if self._in_fp32 else 1)
         with suppress(UserError):  # a damaged list is reported at each evaluation
             if run.pins() is None:
                 sources = sorted((s for s, _ in self._pairs), key=lambda s: abs(s.count(" ") - 5))
@@ -59,12 +63,10 @@ class Examiner:
         return pinned
 
     def _translator(self) -> AbstractContextManager[Translator]:
-        """On a CPU, bf16 compiles and keeps a kernel for every shape, and a search has hundreds."""
-        weights = self._learner.weights
-        if not weights.working.is_cpu or weights.working is weights.master:
+        if not self._in_fp32:
             return self._without_dropout()
-        in_fp32 = lean(ModelFile(self._description, weights.named()).model())
-        return nullcontext(Translator(in_fp32, self._description, len(self._learner.lanes)))
+        model = lean(ModelFile(self._description, self._learner.weights.named()).model())
+        return nullcontext(Translator(model, self._description, len(self._learner.lanes)))
 
     @contextmanager
     def _without_dropout(self) -> Iterator[Translator]:

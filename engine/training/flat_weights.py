@@ -1,7 +1,9 @@
 """All of a model's parameters in one long vector, so that an update is a few large operations."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -24,14 +26,16 @@ class FlatWeights:
         self.gradient = torch.zeros_like(self.master)
         self.gradients = self.views(self.gradient)
 
-        self.stacks: list[tuple[slice, tuple[int, ...]]] = []  # where, and the matrices' shape
+        self._matrix_counts = Counter(filter(None, itertools.starmap(_matrix_shape, named)))
+        end = sum(count * math.prod(shape) for shape, count in self._matrix_counts.items())
+        self.matrices, self.others = slice(0, end), slice(end, None)
+
+    def stacks(self, pieces: int) -> Iterator[tuple[slice, tuple[int, ...]]]:
+        """Where the matrices of each shape lie, in up to `pieces` equal parts, and that shape."""
         start = 0
-        for shape, group in itertools.groupby(named, key=lambda item: _matrix_shape(*item)):
-            if shape:
-                size = sum(parameter.numel() for _, parameter in group)
-                self.stacks.append((slice(start, start + size), shape))
-                start += size
-        self.matrices, self.others = slice(0, start), slice(start, None)
+        for shape, count in self._matrix_counts.items():
+            for part in torch.arange(count).chunk(pieces):
+                yield slice(start, start := start + len(part) * math.prod(shape)), shape
 
     def bind(self, model: nn.Module) -> list[nn.Parameter]:
         """Make a model compute with these weights. Returns its parameters, in this order."""

@@ -65,7 +65,7 @@ class Learner:
         self.weights = FlatWeights(model, DTYPES[config.hardware.precision])
         team.copy_from_leader(self.weights.master)  # other hardware may have rounded differently
         self.weights.refresh_working()
-        self.optimizer = Optimizer(self.weights, config.training)
+        self.optimizer = Optimizer(self.weights, config.training, lanes)
         self.parts = config.training.accumulate  # of each lane's share; grows if memory runs out
         copies = [copy.deepcopy(model) for _ in range(lanes - 1)]
         self.lanes = [self._new_lane(each) for each in (model, *copies)]

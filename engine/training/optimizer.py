@@ -16,10 +16,11 @@ _POLYNOMIALS = [(7.508, -20.316, 14.074), (3.192, -2.308, 0.46), (2.224, -1.558,
 
 
 class Optimizer:
-    def __init__(self, weights: FlatWeights, config: TrainingConfig) -> None:
+    def __init__(self, weights: FlatWeights, config: TrainingConfig, pieces: int = 1) -> None:
+        """Each of Muon's stacks is cut into `pieces`, so that threads can share it evenly."""
         self._weights, self._config = weights, config
         master, uses_muon = weights.master, config.optimizer == "muon"
-        self._muon_stacks = weights.stacks if uses_muon else []
+        self._muon_stacks = list(weights.stacks(pieces)) if uses_muon else []
         self._adam_spans = [weights.others] if uses_muon else [weights.others, weights.matrices]
         self.state = {"muon.momentum": master.new_zeros(weights.matrices.stop if uses_muon else 0)}
         for index, span in enumerate(self._adam_spans):

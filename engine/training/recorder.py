@@ -68,7 +68,7 @@ class Recorder:
         self._unreported.append((StepRecord(at.step, None, rate, seconds, result.tokens), result))
 
         evaluate = self.budget.evaluation_due(
-            self._examiner.tokens, repeatable_device=self._learner.device.type == "cpu"
+            self._examiner.cost, repeatable_device=self._learner.device.type == "cpu"
         )
         report = time.monotonic() - self._reported >= _REPORT_SECONDS
         if evaluate or report or keeper.live_due() or keeper.checkpoint_due():

@@ -34,7 +34,7 @@ def race(bench):
 
 def throughput(bench):
     """Target tokens a second at the same shape and batch size, and our peak memory."""
-    for preset, steps, target in (("quick", 60, "2.5x"), ("small", 30, "2x")):
+    for preset, steps, target in (("quick", 300, "2.5x"), ("small", 120, "2x")):
         name = f"speed-{preset}"
         options = "--preset", preset, "--steps", steps, "--set", "batch_tokens=2048"
         finished = bench.train(name, *options)
