@@ -1,9 +1,10 @@
 """A corpus as token ids, cached on disk and memory-mapped, so that it is read and cut up once."""
 
+import gc
 import hashlib
 import itertools
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -57,6 +58,18 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.source.lengths)
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A list for each sentence sets off full collections, which are slow and find nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 class CachedCorpus:
@@ -134,6 +147,7 @@ class CachedCorpus:
             notes=notes,
         )
 
+    @_without_garbage_collection()
     def _encode(self, tokenizer: Tokenizer, max_length: int) -> list[NDArray[np.integer]]:
         pairs = self._train
         sources: list[NDArray[np.integer]] = []

@@ -87,13 +87,14 @@ class SlicedCrossEntropy(torch.autograd.Function):
         x_grad, weight_grad = torch.empty_like(x), torch.zeros_like(weight)
         bias_grad = x.new_zeros(len(weight)) if context.needs_input_grad[2] else None
         loss = x.new_zeros((), dtype=torch.float32)
+        dtype = torch.float32 if x.dtype == torch.float16 else x.dtype  # small chances need range
         size = max(256, _LOGITS_AT_ONCE[x.device.type] // len(weight))
         for start in range(0, len(x), size):
             rows = slice(start, start + size)
             label, count = labels[rows, None], counted[rows, None].to(x.dtype)
-            log_probs = nn.functional.linear(x[rows], weight, bias).log_softmax(-1, torch.float32)
-            loss -= (log_probs.gather(1, label) * count).sum()
-            error = log_probs.exp_().sub_(smoothing / len(weight))
+            probs = nn.functional.linear(x[rows], weight, bias).softmax(-1, dtype)
+            loss -= (probs.gather(1, label).float().clamp(min=1e-37).log() * count).sum()
+            error = probs.sub_(smoothing / len(weight))
             error = error.scatter_add_(1, label, torch.full_like(error[:, :1], smoothing - 1))
             error = error.to(x.dtype)
             torch.mul(error @ weight, count, out=x_grad[rows])

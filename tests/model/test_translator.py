@@ -29,12 +29,12 @@ def test_a_beams_attention_equals_its_teacher_forced_map(translator):
     sentence = translator.translate("I want to buy a red car.", beam=4).sentences[0]
     steps = []
     module = attention_modules(translator.model, "cross")[-1]
-    with module.register_forward_hook(lambda _m, _i, output: steps.append(output[1][0].numpy())):
+    with module.register_forward_hook(lambda _m, _i, output: steps.append(output[1].numpy())):
         [[best]] = beam_search(translator.model, [sentence.source_ids], 4, 256)
     assert best.ids == sentence.target_ids
     weights = translator.xray(sentence).attention["cross"][-1].weights  # (H, T, S)
     for position in range(len(best.ids)):  # at each step, one of the beam was the winner's ancestor
-        gaps = np.abs(steps[position] - weights[:, position, None]).max(axis=(0, 2))
+        gaps = np.abs(steps[position] - weights[:, position, None]).max(axis=(1, 2, 3))
         assert gaps.min() < 1e-5
 
 
