@@ -88,7 +88,7 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
     batch = chosen.get("batch_tokens", _rounded(min(batch, 32_768, corpus_tokens / 8), 128))
     return {
         **shape._asdict(),
-        "vocab_size": _rounded(min(7.5 * math.sqrt(min(corpus_tokens, 8 * tokens)), 32_000), 800),
+        "vocab_size": _vocabulary_size(min(corpus_tokens, 8 * tokens)),
         "batch_tokens": batch,
         **_rates(chosen, shape, tokens, steps=chosen.get("steps") or tokens / batch),
         **_regularisation(chosen, shape, epochs=tokens / corpus_tokens),
@@ -97,6 +97,11 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
         "sampled_negatives": _rounded(batch / 4, 100) if device == "cpu" else 0,
         "dev_pairs": 300 if tokens < 5e6 else 1000,
     }
+
+
+def _vocabulary_size(tokens: float) -> int:
+    """A small corpus needs its common words whole: it is too small to teach their spelling."""
+    return _rounded(min(max(7.5 * math.sqrt(tokens), min(tokens / 10, 4000)), 32_000), 800)
 
 
 def _rates(chosen: Settings, shape: Shape, tokens: float, steps: float) -> Settings:
@@ -116,8 +121,9 @@ def _regularisation(chosen: Settings, shape: Shape, epochs: float) -> Settings:
     """There is little to overfit until the corpus has been seen a few times."""
     # A narrower model is only held back by more noise, and `dropout=0` asks for none.
     memorises = epochs >= 18 and shape.d_model >= 192 and chosen.get("dropout") != 0
+    dropout = max(rate for start, rate in _DROPOUT_FROM_EPOCHS.items() if epochs >= start)
     return {
-        "dropout": max(rate for start, rate in _DROPOUT_FROM_EPOCHS.items() if epochs >= start),
+        "dropout": dropout if shape.d_model >= 128 else min(dropout, 0.15),
         "word_dropout": 0.1 if memorises else 0.0,
         "weight_decay": 0.2 if memorises else 0.02 if epochs < 2 else 0.1,
         "label_smoothing": 0.05 if epochs < 3 else 0.1,
