@@ -8,7 +8,7 @@ from harness import lines, report
 from engine.presets import with_preset
 
 GOAL = 30  # BLEU
-LADDER = (0.14, 0.17, 0.2, 0.25, 0.33, 0.5, 1)  # minutes, on a CPU with fast bf16
+LADDER = (0.2, 0.22, 0.24, 0.26, 0.28, 0.3, 0.33, 0.4, 0.5, 1)  # minutes, on a CPU with fast bf16
 
 
 def race(bench):
@@ -17,7 +17,7 @@ def race(bench):
         name = f"race-{minutes}"
         ours = bench.train(name, "--minutes", minutes, cache=f"cache-{name}").seconds
         bleu = bench.bleu(name, "--beam", 1)
-        report(f"attentui --minutes {minutes}", f"{ours:.1f} s, BLEU {bleu:.1f}")
+        report(f"attentui --minutes {minutes}", f"{ours:.1f} s, BLEU {bleu:.2f}")
         if bleu >= GOAL:
             break
     else:
@@ -25,7 +25,7 @@ def race(bench):
     peer = Eole(bench, "eole-race", with_preset({"preset": "quick"}))
     with closing(peer.scores_over_time()) as scores:
         for theirs, bleu in scores:
-            report("Eole", f"{theirs:.0f} s, BLEU {bleu:.1f}")
+            report("Eole", f"{theirs:.0f} s, BLEU {bleu:.2f}")
             if bleu >= GOAL or theirs > ours * bench.patience:
                 break
     bound = "" if bleu >= GOAL else "over "
