@@ -1,0 +1,53 @@
+"""Runs and models that released versions saved must open for ever. Never remake these files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import engine
+from engine.export import export
+from engine.runs.history import HistoryReader
+
+SAVED = Path(__file__).with_name("format-1")
+EXPECTED = json.loads((SAVED / "expected.json").read_text(encoding="utf-8"))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    return shutil.copytree(SAVED, tmp_path / "saved")
+
+
+def translations(model):
+    return [each.text for each in engine.load(model).translate_many(EXPECTED["sources"], beam=1)]
+
+
+@pytest.mark.parametrize("name", EXPECTED["translations"])
+def test_a_saved_model_translates_as_it_did(saved, name):
+    model = saved / name / "last.safetensors" if name == "stopped" else saved / name
+    assert translations(model) == EXPECTED["translations"][name]
+    again = export(model, "model", saved / "again.safetensors")
+    assert translations(again) == EXPECTED["translations"][name]
+
+
+def test_a_stopped_run_resumes_with_the_losses_that_its_release_gave(saved):
+    run = engine.resume(saved / "stopped", data=str(saved / "pairs.tsv"))
+    losses = HistoryReader(run).read().loss
+    assert len(losses) == 300
+    wanted = EXPECTED["losses_after_resume"]
+    np.testing.assert_allclose(losses[EXPECTED["stopped_at"] :][:10], wanted, rtol=2e-3)
+
+
+@pytest.mark.parametrize(("name", "steps"), [("finished", 300), ("words", 200)])
+def test_a_finished_run_trains_on(saved, name, steps):
+    run = engine.resume(saved / name, data=str(saved / "pairs.tsv"), steps=5)
+    losses = HistoryReader(run).read().loss
+    assert len(losses) == steps + 5
+    assert losses[-5:].mean() < 1.3 * losses[-25:-5].mean()
+
+
+def test_an_export_can_be_fine_tuned(saved):
+    run = engine.train(saved / "pairs.tsv", init=str(saved / "export.safetensors"), steps=3)
+    assert HistoryReader(run).read().loss[0] < 1.5
