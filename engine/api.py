@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from engine.config.parsing import checked
 from engine.errors import UserError
-from engine.paths import PRETRAINED
 from engine.runs import Run, create_run, delete, open_run
 from engine.runs.control import claim
-from engine.runs.journal import OnStatus
-from engine.settings import checked
+from engine.runs.writer import OnStatus
+from engine.system.paths import PRETRAINED
 from engine.training.worker import work
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def load(
     """Open a run, an exported model, or the bundled English-Spanish one."""
     checked({"device": str(device)})
     from engine.decoding.translator import Translator
-    from engine.hardware import choose_device
+    from engine.system.hardware import choose_device
 
     where = model.path if isinstance(model, Run) else model
     return Translator.load(where, runs_dir, str(choose_device(device)))
@@ -66,7 +66,7 @@ def load(
 
 def resolve(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> dict[str, Any]:
     """Every setting that a run would get here, and its number of `parameters`. Trains nothing."""
-    from engine.runs.finding import located
+    from engine.runs.registry import located
     from engine.training.plan import make_plan
 
     plan, _ = make_plan(located(settings, runs_dir))

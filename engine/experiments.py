@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engine.config import Settings
-from engine.machine import usable_cores
+from engine.config.schema import Settings
 from engine.runs import Run, create_run, launch, list_runs
 from engine.runs.history import History
+from engine.system.machine import usable_cores
 
 
 class Arm(NamedTuple):

@@ -7,8 +7,8 @@ from random import Random
 
 import pytest
 
-from engine.corpus.demo import WORD, Speller, demo_pairs, load_grammar
-from engine.corpus.demo_grammar import NO_SUBJECT, Options, expand
+from engine.corpus.synthetic.generate import WORD, Speller, demo_pairs, load_grammar
+from engine.corpus.synthetic.grammar import NO_SUBJECT, Options, expand
 
 
 @pytest.fixture(scope="module")
@@ -191,7 +191,9 @@ def test_corpus_uses_at_least_400_content_words(pairs, grammar):
 
 def test_seed_alone_decides_the_corpus(pairs):
     assert demo_pairs(200) == pairs[:200] != demo_pairs(200, seed=1)
-    script = "from engine.corpus.demo import demo_pairs; print(ascii(demo_pairs(200)))"
+    script = (
+        "from engine.corpus.synthetic.generate import demo_pairs; print(ascii(demo_pairs(200)))"
+    )
     for hash_seed in "12":
         environment = os.environ | {"PYTHONHASHSEED": hash_seed}
         printed = subprocess.check_output(

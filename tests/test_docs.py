@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.config import Config
+from engine.config.schema import Config
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

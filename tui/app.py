@@ -23,15 +23,14 @@ from textual.widgets import Input
 
 from engine.errors import UserError
 from engine.experiments import start_warmup
-from engine.paths import PRETRAINED, runs_folder
 from engine.runs import Run, list_runs
+from engine.system.paths import PRETRAINED, runs_folder
 from tui import palette
 from tui.asking import sides
 from tui.commands import COMMANDS, one_of, parse
-from tui.drawing.canvas import Canvas
-from tui.drawing.curves import PlotOptions
 from tui.models import ModelService
-from tui.panels.repl import Repl
+from tui.render.canvas import Canvas
+from tui.render.curves import PlotOptions
 from tui.safe_text import printable, printable_lines
 from tui.saving import KINDS, Kind, exported, write_new
 from tui.screens.brisk import Brisk
@@ -44,6 +43,7 @@ from tui.terminal import AsciiFilter, SturdyDriver, UndimFilter
 from tui.themes import COLOURLESS, THEMES
 from tui.upkeep import Upkeep
 from tui.watching import RunWatcher
+from tui.widgets.repl import Repl
 
 Start = Literal["main", "lessons", "experiment"]
 
@@ -55,9 +55,9 @@ class Workbench(App[None]):
     # A screen that brought its own stylesheet would have them all parsed again as it opened.
     CSS_PATH: ClassVar = [
         "workbench.tcss",
-        "explorer/classroom.tcss",
-        "explorer/explorer.tcss",
-        "lessons/lessons.tcss",
+        "screens/explorer/classroom.tcss",
+        "screens/explorer/explorer.tcss",
+        "screens/lessons/lessons.tcss",
     ]
     ALLOW_IN_MAXIMIZED_VIEW = "KeyBar"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (70, "-normal"), (140, "-wide")]  # noqa: RUF012
@@ -215,14 +215,14 @@ class Workbench(App[None]):
         self._go_to(RunsScreen(self.main.runs, self.main.selected))
 
     def do_attention(self, argument: str) -> None:
-        from tui.explorer import ExplorerScreen
+        from tui.screens.explorer import ExplorerScreen
 
         self._go_to(
             ExplorerScreen(self.main.model, *sides(argument or self._sentence() or _EXAMPLE))
         )
 
     def do_lessons(self, _: str) -> None:
-        from tui.lessons import LessonsScreen
+        from tui.screens.lessons import LessonsScreen
 
         self._go_to(LessonsScreen(self.main.model, sides(self._sentence())[0] or None))
 
@@ -291,7 +291,7 @@ class Workbench(App[None]):
 
     def _sentence(self) -> str:
         """The last that was typed, or else one that the run is known to cope with."""
-        from tui.explorer.sentence_screen import SentenceScreen
+        from tui.screens.explorer.sentence_screen import SentenceScreen
 
         if isinstance(self.screen, SentenceScreen):
             return self.screen.question.line

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from engine.decoding.results import DEFAULT_BEAM
-from engine.text.marks import END
-from tui.drawing.entries import Entry
+from engine.text.special_tokens import END
+from tui.render.entries import Entry
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
@@ -31,7 +31,7 @@ def sides(line: str) -> tuple[str, str | None]:
 
 def answer(line: str, name: str, decoding: Decoding, translator: "Translator") -> Entry:
     """Translate a line, or score the translation that follows its "=>"."""
-    from engine.decoding.what_if import forced
+    from engine.analysis.what_if import forced
 
     source, target = sides(line)
     origin = f"{name}, step {translator.step}"

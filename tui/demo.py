@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from engine.config import Settings
-from engine.machine import usable_cores
+from engine.config.parsing import merged
+from engine.config.schema import Settings
 from engine.runs import Run, create_run, launch, list_runs
-from engine.settings import merged
+from engine.system.machine import usable_cores
 
 _MINUTES = 2.0
 _STEMS = {"demo-fg": "fg", "demo-preln": "preln"}

@@ -11,7 +11,7 @@ from engine.errors import UserError
 from tui.models import ModelService
 
 _QUIET_SECONDS = 1.0
-_SCREENS = ("screens.new_run", "screens.runs", "explorer.answering", "lessons.figures")
+_SCREENS = ("new_run", "runs", "explorer.answering", "lessons.figures")
 _GARBAGE_DUE = 10  # collections of the younger objects, after which Python would collect them all
 
 
@@ -43,4 +43,4 @@ class Upkeep:
 
 def _import_screens() -> None:
     for name in _SCREENS:
-        importlib.import_module(f"tui.{name}")
+        importlib.import_module(f"tui.screens.{name}")

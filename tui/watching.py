@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
-from engine.config import Settings
+from engine.config.schema import Settings
+from engine.corpus.facts import CorpusFacts
 from engine.errors import UserError
-from engine.runs import CorpusFacts, Run, Status
+from engine.runs import Run, Status
 from engine.runs.history import History, HistoryReader
 
 _NO_HISTORY = History()

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from engine.corpus.files import File, files_in
 from engine.errors import UserError
-from engine.paths import cache_folder
 from engine.progress import Progress
+from engine.system.paths import cache_folder
 
 MAX_DOWNLOAD_BYTES = 100 * 1024**2
 _TIMEOUT_SECONDS = 20

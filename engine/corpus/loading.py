@@ -4,19 +4,18 @@ import difflib
 import hashlib
 from contextlib import suppress
 from dataclasses import astuple, replace
-from itertools import chain
 from pathlib import Path
 
-from engine.corpus.cleaning import sift
+from engine.corpus.assembly import assemble
 from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
 from engine.corpus.files import File, explaining_failures
+from engine.corpus.formats.readers import read_part
 from engine.corpus.languages import UNKNOWN, choose_languages, parse_languages
 from engine.corpus.layout import GRAMMAR_FILES, Layout, aligned_files_beside, find_layout, is_prefix
-from engine.corpus.readers import read_part
-from engine.corpus.records import Corpus, Dropped, Options, Pair, Reading, Report
+from engine.corpus.records import Corpus, Options, Reading
 from engine.errors import UserError
-from engine.paths import demo_folder
 from engine.progress import Progress, silent
+from engine.system.paths import demo_folder
 
 DEMO = "demo"
 BUILT_IN = (DEMO, *DOWNLOADS)
@@ -79,7 +78,7 @@ def load_corpus(
     options = _options(data, langs, encoding, columns)
     if folder := _grammar_folder(data):
         generated = {"train": (folder.name, _generate(folder, options))}
-        return _assemble(f"{folder.name} (synthetic)", generated, progress, True)
+        return assemble(f"{folder.name} (synthetic)", generated, progress, True)
 
     layout = _layout(data, options, progress)
     readings = {}
@@ -89,7 +88,7 @@ def load_corpus(
         if reading.languages != UNKNOWN:  # The first file settles the direction for the rest.
             options = replace(options, languages=reading.languages)
     _refuse_unclear_direction(layout, options)
-    corpus = _assemble(Path(locate(data)).name, readings, progress, False)
+    corpus = assemble(Path(locate(data)).name, readings, progress, False)
     files = [file for part in layout.parts.values() for file in part.files]
     unused = [f"Not read: {'; '.join(part.name for part in layout.unused[:5])}"]
     report = replace(
@@ -148,48 +147,9 @@ def _grammar_folder(data: str) -> Path | None:
 
 
 def _generate(folder: Path, options: Options) -> Reading:
-    from engine.corpus.demo import demo_pairs
+    from engine.corpus.synthetic.generate import demo_pairs
 
     source, target, languages = choose_languages(("en", "es"), options.languages, folder.name)
     pairs = ((pair.source, pair.target) for pair in demo_pairs(folder=folder))
     rows = ((number, (pair[source], pair[target])) for number, pair in enumerate(pairs, 1))
     return Reading("generated from a grammar", "UTF-8", languages, rows)
-
-
-def _assemble(
-    name: str, readings: dict[str, tuple[str, Reading]], progress: Progress, synthetic: bool
-) -> Corpus:
-    from engine.corpus.splitting import seeded_split  # NumPy stays out of the import path.
-
-    splits: dict[str, list[Pair]] = {}
-    dropped: list[Dropped] = []
-    for split, (file, reading) in readings.items():
-        # Repeats stay in a given dev or test set, so that scores compare with other people's.
-        splits[split], left_out = sift(reading.rows, file, keep_duplicates=split != "train")
-        dropped += left_out
-        if not splits[split]:
-            found = ", ".join(f"{drop.count:,} {drop.reason}" for drop in left_out) or "no lines"
-            raise UserError(f"{file} has no usable sentence pairs (found {found}). Check the file.")
-    pairs = list(chain.from_iterable(splits.values()))
-
-    notes = []
-    held_out = {*splits.get("dev", ()), *splits.get("test", ())}
-    if leaked := len(held_out.intersection(splits.get("train", ()))):
-        notes.append(f"The train files also hold {leaked:,} of the given dev and test pairs.")
-    seeded: tuple[str, ...] = ()
-    if "train" in splits and "dev" not in splits:  # Training cannot do without a dev set.
-        seeded = ("dev",) if "test" in splits else ("dev", "test")
-        splits |= seeded_split(splits["train"], seeded, progress)
-
-    parts = [reading for _, reading in readings.values()]
-    report = Report(
-        format="; ".join(dict.fromkeys(reading.format for reading in parts)),
-        encoding=", ".join(dict.fromkeys(reading.encoding for reading in parts)),
-        files=(),
-        read=len(pairs) + sum(drop.count for drop in dropped),
-        dropped=tuple(dropped),
-        seeded_splits=seeded,
-        notes=tuple(notes),
-    )
-    train, dev, test = (splits.get(split, []) for split in ("train", "dev", "test"))
-    return Corpus(name, *parts[0].languages, synthetic, train, dev, test, pairs, report)

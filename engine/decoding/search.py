@@ -13,9 +13,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from engine.decoding.steppers import CachedStepper, Stepper
+from engine.decoding.incremental import CachedStepper, Stepper
 from engine.model import Tokens, Transformer
-from engine.text.marks import END, PAD, START
+from engine.text.special_tokens import END, PAD, START
 
 # A hypothesis whose log-probability trails the leader's by this much hardly ever catches up
 # (Freitag and Al-Onaizan 2017). Dropping it saves a third of the work, and costs no BLEU.
@@ -89,7 +89,7 @@ def beam_search(
 
     Every translation is made to begin with `prefix`.
     """
-    kind = CachedStepper if cached and not model.config.slots else Stepper
+    kind = CachedStepper if cached and model.can_cache else Stepper
     stepper = kind(model, Tokens.padded(sources, next(model.parameters()).device))
     caps = np.minimum([2 * len(source) + 10 + len(prefix) for source in sources], max_length)
     results: list[list[Hypothesis]] = [[] for _ in sources]

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from engine.decoding.lean import lean
 from engine.decoding.results import (
     ATTENTION_KINDS,
     DEFAULT_BEAM,
@@ -17,11 +16,12 @@ from engine.decoding.results import (
 from engine.decoding.search import Hypothesis, beam_search
 from engine.decoding.xray import XRay, alignment_layer
 from engine.errors import UserError
+from engine.fast.inference import for_inference
 from engine.model import Transformer
-from engine.runs.finding import find_weights
-from engine.runs.weights import Description, ModelFile
-from engine.text.marks import END
+from engine.model.file import Metadata, ModelFile
+from engine.runs.registry import find_weights
 from engine.text.passages import Part, Passage, read_passage
+from engine.text.special_tokens import END
 from engine.text.words import changes_a_number, join_sentences
 
 _HYPOTHESES_AT_ONCE = 512
@@ -31,12 +31,12 @@ _TOKENS_AT_ONCE = 8192
 class Translator:
     """Looking inside hooks the model for a moment, so give a translator to one thread at a time."""
 
-    def __init__(self, model: Transformer, description: Description, workers: int = 1) -> None:
+    def __init__(self, model: Transformer, metadata: Metadata, workers: int = 1) -> None:
         self.model = model
-        self.config = description.config
-        self.corpus = description.corpus
-        self.tokenizer = description.tokenizer
-        self.step = description.step
+        self.config = metadata.config
+        self.corpus = metadata.corpus
+        self.tokenizer = metadata.tokenizer
+        self.step = metadata.step
         self.workers = workers  # batches searched side by side; best with one torch thread each
 
     @classmethod
@@ -49,7 +49,7 @@ class Translator:
     ) -> "Translator":
         """Open a run by name or path, an exported model, or `pretrained`."""
         file = ModelFile.load(find_weights(model, runs_dir))
-        return cls(lean(file.model().to(device)), file.description, workers)
+        return cls(for_inference(file.model().to(device)), file.metadata, workers)
 
     def translate(self, line: str, beam: int = DEFAULT_BEAM) -> Translation:
         return self.translate_many([line], beam)[0]

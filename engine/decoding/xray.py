@@ -14,11 +14,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from engine.config import ModelConfig
+from engine.config.schema import ModelConfig
 from engine.decoding.results import ATTENTION_KINDS, AttentionKind, AttentionMap, Head, Sentence
 from engine.errors import UserError
 from engine.model import Tokens, Transformer
-from engine.text.marks import END, MARKS, START
+from engine.text.special_tokens import END, SPECIAL_TOKENS, START
 from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
 
 Array = NDArray[np.float32]
@@ -40,14 +40,18 @@ class Axis:
     @classmethod
     def of(cls, vocabulary: Vocabulary, ids: Sequence[int]) -> "Axis":
         entries = list(zip(*words_of(vocabulary, ids), strict=True))
-        entries += [(MARKS[token], [i]) for i, token in enumerate(ids) if token in (START, END)]
+        entries += [
+            (SPECIAL_TOKENS[token], [i]) for i, token in enumerate(ids) if token in (START, END)
+        ]
         entries.sort(key=lambda entry: entry[1][0])
         tokens = [vocabulary.pieces[token] for token in ids]
         return cls(tokens, [word for word, _ in entries], [group for _, group in entries])
 
     def membership(self, marks: bool) -> tuple[list[str], Array]:
         """The words, and a (words, tokens) matrix whose columns share each token among them."""
-        kept = [i for i, word in enumerate(self.words) if marks or word not in MARKS[: END + 1]]
+        kept = [
+            i for i, word in enumerate(self.words) if marks or word not in SPECIAL_TOKENS[: END + 1]
+        ]
         matrix = np.zeros((len(kept), len(self.tokens)), np.float32)
         for row, index in enumerate(kept):
             matrix[row, self.groups[index]] = 1
@@ -64,7 +68,9 @@ class LayerAttention:
     key: Array  # (H, Q, S, K); the same for every query, except in a sentence-wide decoder
     value: Array  # (H, Q, S, K)
     visible: NDArray[np.bool_]  # (Q, S), False where the mask hides a key
-    weights: Array  # (H, Q, S)
+    weights: Array  # (H, Q, S): the softmax of query . key * scale + bias, over the visible keys
+    scale: float
+    bias: Array  # (H, Q, S); zero unless positions are relative
 
     def token_map(self, head: int | None = None) -> AttentionMap:
         """One head's weights, or the mean of all."""
@@ -202,7 +208,8 @@ def _layer(
         shape = (*weights.shape, query.shape[-1])
         key, value = (np.broadcast_to(a[0, :, None], shape) for a in (key, value))
     visible = np.broadcast_to(mask == 0, (1, *weights.shape))[0, 0]
-    return LayerAttention(rows, columns, query, key, value, visible, weights)
+    scale, bias = query.shape[-1] ** -0.5, np.zeros_like(weights)
+    return LayerAttention(rows, columns, query, key, value, visible, weights, scale, bias)
 
 
 def _array(tensor: Tensor) -> Array:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from engine.errors import UserError
 from engine.runs import Run
-from engine.runs.finding import find_model, find_weights
+from engine.runs.registry import find_model, find_weights
 
 
 class _Format(NamedTuple):

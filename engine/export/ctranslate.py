@@ -9,9 +9,9 @@ from ctranslate2.specs import TransformerSpec
 from torch import Tensor, nn
 
 from engine.errors import UserError
-from engine.files import read_json
 from engine.model import Transformer
-from engine.runs.weights import ModelFile
+from engine.model.file import ModelFile
+from engine.system.files import read_json
 from engine.text.subwords import Subwords
 
 _SUBWORDS = "sentencepiece.model"
@@ -24,12 +24,12 @@ Spec = Any  # CTranslate2's nested descriptions of layers, which have no types
 
 def write(weights: Path, out: Path) -> None:
     file = ModelFile.load(weights)
-    if file.description.config.model.slots:
+    if file.metadata.config.model.slots:
         raise UserError(
             "CTranslate2 cannot express the sentence-wide layers of the dlstudio presets. "
             "Use --format model."
         )
-    tokenizer = file.description.tokenizer
+    tokenizer = file.metadata.tokenizer
     spec = _spec(file.model().requires_grad_(False))
     spec.register_source_vocabulary(tokenizer.source.pieces)
     spec.register_target_vocabulary(tokenizer.target.pieces)

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from engine.files import replacing
 from engine.runs import Run
 from engine.runs.history import HistoryReader
+from engine.system.files import replacing
 
 _SOFTWARE = "attentui"
 

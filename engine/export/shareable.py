@@ -5,22 +5,22 @@ from pathlib import Path
 from msgspec.structs import replace
 from torch import Tensor
 
-from engine.config import HardwareConfig
+from engine.config.schema import HardwareConfig
 from engine.corpus.loading import BUILT_IN
 from engine.errors import UserError
-from engine.paths import PRETRAINED
-from engine.runs.weights import Description, ModelFile
+from engine.model.file import Metadata, ModelFile
+from engine.system.paths import PRETRAINED
 
 
 def write(weights: Path, out: Path) -> None:
     file = ModelFile.load(weights)
     halved = {name: _halved(tensor) for name, tensor in file.tensors.items()}
-    ModelFile(_without_paths(file.description), halved).save(out)
+    ModelFile(_without_paths(file.metadata), halved).save(out)
 
 
 def wrote(out: Path) -> bool:
     try:
-        return out.is_file() and ModelFile.load(out, with_trainer=True).description.trainer is None
+        return out.is_file() and ModelFile.load(out, with_trainer=True).metadata.trainer is None
     except UserError:
         return False
 
@@ -30,9 +30,9 @@ def _halved(tensor: Tensor) -> Tensor:
     return half if half.isfinite().all() else tensor
 
 
-def _without_paths(description: Description) -> Description:
+def _without_paths(metadata: Metadata) -> Metadata:
     """The corpus keeps its name. Where it lay, and the machine that read it, are left out."""
-    config = description.config
+    config = metadata.config
     data, init = config.data.data, config.training.init
     config = replace(
         config,
@@ -40,4 +40,4 @@ def _without_paths(description: Description) -> Description:
         training=replace(config.training, init=init if init in (None, PRETRAINED) else "a model"),
         hardware=HardwareConfig(),
     )
-    return replace(description, config=config, corpus=replace(description.corpus, notes=[]))
+    return replace(metadata, config=config, corpus=replace(metadata.corpus, notes=[]))

@@ -6,9 +6,9 @@ import math
 import re
 from pathlib import Path
 
-from engine.files import replacing
 from engine.runs import Run, StepRecord
 from engine.runs.history import LineFollower
+from engine.system.files import replacing
 
 _COLUMNS = ("step", "loss", "lr", "seconds", "tokens", "grad_norm", "dev_loss", "dev_bleu")
 

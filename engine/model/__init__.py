@@ -2,7 +2,7 @@
 
 import torch
 
-from engine.config import ModelConfig
+from engine.config.schema import ModelConfig
 from engine.model.sentence_wide import SentenceWideTransformer
 from engine.model.tokens import Tokens, VocabularySizes
 from engine.model.transformer import Transformer

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from engine.config import ModelConfig
-from engine.model.cache import Cache
+from engine.config.schema import ModelConfig
+from engine.model.kv_cache import KVCache
 from engine.model.tokens import Tokens
 from engine.model.transformer import (
     FeedForward,
@@ -19,11 +19,13 @@ from engine.model.transformer import (
     join_heads,
     split_heads,
 )
-from engine.text.marks import END, PAD, START
+from engine.text.special_tokens import END, PAD, START
 
 
 class SentenceWideTransformer(Transformer):
     """Takes one sentence a row, and has no use for a cache: a new word changes every slot."""
+
+    can_pack = can_cache = False
 
     def encode(self, source: Tokens) -> Tensor:
         starts = torch.full_like(source.ids[:, :1], START)
@@ -33,14 +35,14 @@ class SentenceWideTransformer(Transformer):
         return self.encoder_norm(x)  # (B, L, D)
 
     def decode(
-        self, target: Tokens, memory: Tensor, source: Tokens, cache: Cache | None = None
+        self, target: Tokens, memory: Tensor, source: Tokens, cache: KVCache | None = None
     ) -> Tensor:
         """The maps mix positions, so no mask can hide the future: it has to be absent.
 
         To predict slot t, the slots from t on are zeroed, the decoder runs, and slot t is read.
         Every such prefix of every sentence is a row of one batch.
         """
-        rows, last_known = target.sentences.nonzero(as_tuple=True)  # (P,)
+        rows, last_known = target.segment_ids.nonzero(as_tuple=True)  # (P,)
         slots = self._in_slots(target.ids)
         known = slots.positions[rows] <= last_known[:, None]  # (P, L)
         x = self.target_embedding(slots)[rows] * known[..., None]  # (P, L, D)

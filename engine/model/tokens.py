@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from engine.text.marks import PAD
+from engine.text.special_tokens import PAD, START
 
 
 class VocabularySizes(NamedTuple):
@@ -19,7 +19,7 @@ class Tokens(NamedTuple):
 
     ids: Tensor  # (B, T)
     positions: Tensor  # (B, T), from 0 in each sentence
-    sentences: Tensor  # (B, T), numbers a row's sentences from 1; padding is 0
+    segment_ids: Tensor  # (B, T), numbers a row's sentences from 1; padding is 0
 
     @classmethod
     def padded(cls, sentences: Sequence[Sequence[int]], device: torch.device) -> "Tokens":
@@ -29,18 +29,23 @@ class Tokens(NamedTuple):
         ids = torch.tensor(rows, device=device)
         return cls(ids, torch.arange(width, device=device).expand_as(ids), (ids != PAD).long())
 
+    def shifted_right(self) -> "Tokens":
+        """Teacher forcing: to predict each of these tokens, the decoder is fed the one before."""
+        ids = self.ids.roll(1, dims=1).masked_fill(self.positions == 0, START)
+        return self._replace(ids=ids.masked_fill(self.segment_ids == 0, PAD))
+
     def rows(self, chosen: Tensor | slice) -> "Tokens":
-        return Tokens(self.ids[chosen], self.positions[chosen], self.sentences[chosen])
+        return Tokens(self.ids[chosen], self.positions[chosen], self.segment_ids[chosen])
 
 
 def sentence_mask(queries: Tokens, keys: Tokens, dtype: torch.dtype) -> Tensor:
     """A token may look at its own sentence, but not at padding or its neighbours in the row."""
-    return as_mask(queries.sentences[:, :, None] == keys.sentences[:, None, :], dtype)
+    return as_mask(queries.segment_ids[:, :, None] == keys.segment_ids[:, None, :], dtype)
 
 
 def causal_mask(target: Tokens, dtype: torch.dtype) -> Tensor:
     """The same, and never ahead: the lower triangle."""
-    same_sentence = target.sentences[:, :, None] == target.sentences[:, None, :]
+    same_sentence = target.segment_ids[:, :, None] == target.segment_ids[:, None, :]
     return as_mask(same_sentence.tril(), dtype)
 
 

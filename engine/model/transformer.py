@@ -10,13 +10,16 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from engine.config import LONGEST_SENTENCE, ModelConfig
-from engine.model.cache import Cache
+from engine.config.schema import LONGEST_SENTENCE, ModelConfig
+from engine.model.kv_cache import KVCache
 from engine.model.tokens import Tokens, VocabularySizes, causal_mask, sentence_mask
 
 
 class Transformer(nn.Module):
     """Reads a source sentence, and predicts each target token from those before it (3.1)."""
+
+    can_pack = True  # a row may hold several sentences, and any amount of padding
+    can_cache = True  # a new token leaves the keys and values of those before it unchanged
 
     def __init__(self, config: ModelConfig, sizes: VocabularySizes) -> None:
         super().__init__()
@@ -52,7 +55,7 @@ class Transformer(nn.Module):
         return self.encoder_norm(x)
 
     def decode(
-        self, target: Tokens, memory: Tensor, source: Tokens, cache: Cache | None = None
+        self, target: Tokens, memory: Tensor, source: Tokens, cache: KVCache | None = None
     ) -> Tensor:
         """With a cache, `target` holds only each row's newest token, which may see all before."""
         x = self.target_embedding(target)  # (B, T, D)
@@ -109,7 +112,12 @@ class DecoderLayer(nn.Module):
         self.feed_forward = Residual(config, feed_forward())
 
     def forward(
-        self, x: Tensor, memory: Tensor, self_mask: Tensor, cross_mask: Tensor, cache: Cache | None
+        self,
+        x: Tensor,
+        memory: Tensor,
+        self_mask: Tensor,
+        cross_mask: Tensor,
+        cache: KVCache | None,
     ) -> Tensor:
         x = self.self_attention(x, self_mask, cache=cache)
         x = self.cross_attention(x, cross_mask, memory, cache=cache)
@@ -126,7 +134,7 @@ class Residual(nn.Module):
         self.norm = nn.LayerNorm(config.d_model)
         self.dropout = nn.Dropout(config.dropout)
 
-    def forward(self, x: Tensor, *context: Tensor, **options: Cache | None) -> Tensor:
+    def forward(self, x: Tensor, *context: Tensor, **options: KVCache | None) -> Tensor:
         def f(x: Tensor) -> Tensor:
             return self.dropout(self.sublayer(x, *context, **options))
 
@@ -153,7 +161,7 @@ class MultiHeadAttention(nn.Module):
         self.output = nn.Linear(config.d_model, config.d_model, config.bias)
 
     def forward(
-        self, x: Tensor, mask: Tensor, memory: Tensor | None = None, cache: Cache | None = None
+        self, x: Tensor, mask: Tensor, memory: Tensor | None = None, cache: KVCache | None = None
     ) -> Tensor:
         """`x` looks at `memory` (cross-attention) or, without one, at itself."""
         query = split_heads(self.query(x), self.heads)  # (B, H, T, K)

@@ -1,12 +1,12 @@
-"""A run is a folder and a process. Everything here but weights.py loads without torch."""
+"""A run is a folder and a process. Everything here loads without torch."""
 
 from engine.runs.control import delete, launch, pause, resume, stop
-from engine.runs.finding import create_run, list_runs, live_runs, open_run
 from engine.runs.folder import Run
-from engine.runs.records import CorpusFacts, PinRecord, Status, StepRecord
+from engine.runs.metrics import PinRecord, StepRecord
+from engine.runs.records import Status
+from engine.runs.registry import create_run, list_runs, live_runs, open_run
 
 __all__ = [
-    "CorpusFacts",
     "PinRecord",
     "Run",
     "Status",

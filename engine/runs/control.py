@@ -12,15 +12,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from engine.config import BUDGETS, Config, DataConfig, Settings
+from engine.config.parsing import checked, merged
+from engine.config.schema import BUDGETS, Config, DataConfig, Settings
 from engine.corpus import fingerprint, locate
+from engine.corpus.facts import CORPUS_REMEDY, CorpusFacts
 from engine.errors import UserError
-from engine.files import write_json
 from engine.runs import locks
-from engine.runs.finding import register
 from engine.runs.folder import Request, Run
-from engine.runs.records import CORPUS_REMEDY, CorpusFacts
-from engine.settings import checked, merged
+from engine.runs.registry import register
+from engine.system.files import write_json
 
 # What may change when a run is resumed: the rest would make it another run.
 RESUMABLE = (*BUDGETS, "data", "device", "devices", "precision", "threads", "accumulate")

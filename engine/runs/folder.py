@@ -10,11 +10,13 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from engine.config import Settings
+from engine.config.schema import Settings
+from engine.corpus.facts import CorpusFacts
 from engine.errors import UserError
-from engine.files import read_json, write_json
 from engine.runs import locks
-from engine.runs.records import ENDINGS, CorpusFacts, Manifest, Status, refuse_newer_format
+from engine.runs.records import ENDINGS, Manifest, Status
+from engine.system.files import read_json, write_json
+from engine.system.versions import refuse_newer_format
 
 Request = Literal["pause", "stop"]
 Weights = Literal["live", "last", "best"]

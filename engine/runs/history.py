@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.runs.folder import Run
-from engine.runs.records import PinRecord, StepRecord
+from engine.runs.metrics import PinRecord, StepRecord
 
 Record = TypeVar("Record")
 Column = NDArray[np.float64]

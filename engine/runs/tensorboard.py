@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from engine.errors import UserError
 from engine.runs.folder import Run
-from engine.runs.records import StepRecord
+from engine.runs.metrics import StepRecord
 
 _SCALARS = ("loss", "lr", "grad_norm", "dev_loss", "dev_bleu")
 

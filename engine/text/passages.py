@@ -32,7 +32,7 @@ def read_passage(line: str, tokenizer: Tokenizer, max_length: int) -> Passage:
         if not any(map(str.isalpha, sentence)):
             parts.append(Part(sentence, []))
             continue
-        pieces = _fitted(tokenizer.habits.tidy(sentence), tokenizer, max_length)
+        pieces = _fitted(tokenizer.truecaser.tidy(sentence), tokenizer, max_length)
         too_long |= len(pieces) > 1
         parts += pieces
     notices = _vocabulary_notices(line, tokenizer)
@@ -45,7 +45,7 @@ def _fitted(sentence: str, tokenizer: Tokenizer, max_length: int) -> list[Part]:
     """The sentence, cut up if it is so long that the model would quietly leave some of it out."""
     ids = tokenizer.encode_sources([sentence])[0]
     words = sentence.split(" ")
-    excess = max(len(ids) / max_length, len(words) / tokenizer.habits.most_words)
+    excess = max(len(ids) / max_length, len(words) / tokenizer.truecaser.most_words)
     if excess <= 1 or len(sentence) == 1:
         return [Part(sentence, ids[-max_length:])]
     if len(words) == 1:
@@ -63,7 +63,7 @@ def _vocabulary_notices(line: str, tokenizer: Tokenizer) -> list[str]:
         unknown = tokenizer.source.unknown(line)
         return [f"Not in this model's vocabulary: {_named(unknown)}."] if unknown else []
     words = bare_words(line)
-    unfamiliar = tokenizer.habits.unfamiliar(words)
+    unfamiliar = tokenizer.truecaser.unfamiliar(words)
     if unfamiliar and len(unfamiliar) >= math.ceil(len(words) * _UNFAMILIAR_SHARE):
         return [f"This model knows little of these words, so expect errors: {_named(unfamiliar)}."]
     return []

@@ -7,7 +7,7 @@ from functools import cached_property
 import sentencepiece
 from msgspec import Struct
 
-from engine.text.marks import END, MARKS, PAD, START, UNKNOWN
+from engine.text.special_tokens import END, PAD, SPECIAL_TOKENS, START, UNKNOWN
 
 # SentencePiece writes a space as this character, so a real one hides behind a noncharacter.
 _SPACE, _HIDDEN_SPACE = "▁", "\ufdd0"
@@ -22,7 +22,7 @@ class Subwords(Struct, frozen=True, dict=True, tag="subwords"):
     def learn(cls, sentences: Sequence[str], size: int) -> "Subwords":
         alphabet = len(set("".join(sentences)))
         # Chinese alone can have more characters than the usual vocabulary has pieces.
-        size = max(size, len(MARKS) + _BYTES + min(alphabet, _LARGEST_ALPHABET) * 3 // 2)
+        size = max(size, len(SPECIAL_TOKENS) + _BYTES + min(alphabet, _LARGEST_ALPHABET) * 3 // 2)
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(sentences),

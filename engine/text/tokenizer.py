@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from engine.config import DataConfig
-from engine.text.habits import Habits
-from engine.text.marks import END
+from engine.config.schema import DataConfig
+from engine.text.special_tokens import END
 from engine.text.subwords import Subwords
+from engine.text.truecaser import Truecaser
 from engine.text.whole_words import WholeWords
 from engine.text.words import WORD
 
@@ -22,7 +22,7 @@ _ENOUGH_CHARACTERS = 12_000_000  # more text changes the subwords little, and co
 class Tokenizer(Struct, frozen=True):
     source: Vocabulary
     separate_target: Vocabulary | None  # None when the languages share one vocabulary
-    habits: Habits
+    truecaser: Truecaser = field(name="habits")  # its name in saved files
 
     @classmethod
     def learn(cls, pairs: Sequence[tuple[str, str]], config: DataConfig) -> "Tokenizer":
@@ -32,13 +32,13 @@ class Tokenizer(Struct, frozen=True):
             with ThreadPoolExecutor(1) as pool:  # SentencePiece works outside the GIL
                 both = sources + [target for _, target in sample]
                 subwords = pool.submit(Subwords.learn, both, config.vocab_size)
-                habits = Habits.learn(sources)
-            return cls(subwords.result(), None, habits)
+                truecaser = Truecaser.learn(sources)
+            return cls(subwords.result(), None, truecaser)
         punctuation = config.tokens == "words"
         return cls(
             WholeWords.learn([plain(pair[0]) for pair in pairs], config.min_count, punctuation),
             WholeWords.learn([pair[1] for pair in pairs], config.min_count, punctuation),
-            Habits.learn(sources),
+            Truecaser.learn(sources),
         )
 
     @property

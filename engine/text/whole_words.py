@@ -7,7 +7,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from engine.text.marks import END, MARKS, UNKNOWN
+from engine.text.special_tokens import END, SPECIAL_TOKENS, UNKNOWN
 from engine.text.words import bare_words
 
 _WORD_OR_PUNCTUATION = re.compile(r"\w+|[^\w\s]")
@@ -23,7 +23,7 @@ class WholeWords(Struct, frozen=True, dict=True, tag="words"):
         split = cls([], punctuation).split
         counts = Counter(word for sentence in sentences for word in split(sentence))
         words = [word for word, count in counts.most_common() if count >= min_count]
-        return cls([*MARKS, *words], punctuation)
+        return cls([*SPECIAL_TOKENS, *words], punctuation)
 
     @cached_property
     def _ids(self) -> dict[str, int]:

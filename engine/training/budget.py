@@ -5,8 +5,8 @@ from collections import defaultdict
 
 from msgspec import Struct
 
-from engine.config import TrainingConfig
-from engine.runs.records import StepRecord
+from engine.config.schema import TrainingConfig
+from engine.runs.metrics import StepRecord
 from engine.training.schedule import Schedule
 
 _EVALUATION_SHARE = 0.04  # of the time
@@ -15,7 +15,7 @@ _LONGEST_GAP = 0.02  # of the run so far: a long run need not be evaluated every
 _SHORTEST_GAP = 20_000  # tokens
 
 
-class Standing(Struct):
+class TrainState(Struct):
     """What a checkpoint holds besides tensors. The step is also the position in the data."""
 
     step: int = 0
@@ -50,7 +50,7 @@ class Stopwatch:
 
 class Budget:
     def __init__(
-        self, config: TrainingConfig, standing: Standing, number: int, steps_per_epoch: int
+        self, config: TrainingConfig, standing: TrainState, number: int, steps_per_epoch: int
     ) -> None:
         """`number` counts the run's budgets. A new one begins where the run stands."""
         self._config, self._at = config, standing

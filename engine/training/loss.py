@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from engine.batching.batches import Batch
+from engine.batching.dataset import Ints, Side
 from engine.model import Transformer
-from engine.text.marks import PAD
-from engine.training.batches import Batch
-from engine.training.dataset import Ints, Side
+from engine.text.special_tokens import PAD
 
 _LOGITS_AT_ONCE = {
     "cpu": 1 << 20,

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
-from engine.config import TrainingConfig
-from engine.training.flat_weights import FlatWeights
+from engine.config.schema import TrainingConfig
+from engine.fast.flat_parameters import FlatParameters
 
 # Three odd polynomials a s + b s^3 + c s^5, each the minimax fit to 1 on the range that the one
 # before leaves. In turn they carry every s from 0.02 to 1 to within 13% of 1.
@@ -16,7 +16,7 @@ _POLYNOMIALS = [(7.508, -20.316, 14.074), (3.192, -2.308, 0.46), (2.224, -1.558,
 
 
 class Optimizer:
-    def __init__(self, weights: FlatWeights, config: TrainingConfig, pieces: int = 1) -> None:
+    def __init__(self, weights: FlatParameters, config: TrainingConfig, pieces: int = 1) -> None:
         """Each of Muon's stacks is cut into `pieces`, so that threads can share it evenly."""
         self._weights, self._config = weights, config
         master, uses_muon = weights.master, config.optimizer == "muon"

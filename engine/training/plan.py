@@ -6,21 +6,22 @@ import msgspec
 import torch
 from msgspec.structs import asdict, replace
 
-from engine.config import Config, HardwareConfig, Settings
+from engine.batching.dataset import Dataset
+from engine.batching.token_cache import CachedCorpus
+from engine.config.parsing import merged
+from engine.config.presets import fitted, with_preset
+from engine.config.schema import Config, HardwareConfig, Settings
+from engine.corpus.facts import CorpusFacts
 from engine.errors import UserError
-from engine.files import read_json, write_json
-from engine.hardware import settle, still_suits
 from engine.model import Transformer, VocabularySizes, build_model, count_parameters
-from engine.presets import fitted, with_preset
+from engine.model.file import Metadata, ModelFile
 from engine.progress import Progress, silent
-from engine.runs.finding import find_weights, live_runs
 from engine.runs.folder import Run
-from engine.runs.records import CorpusFacts
-from engine.runs.weights import Description, ModelFile
-from engine.settings import merged
+from engine.runs.registry import find_weights, live_runs
+from engine.system.files import read_json, write_json
+from engine.system.hardware import settle, still_suits
 from engine.text.tokenizer import Tokenizer
-from engine.training.alignment_start import start_aligned
-from engine.training.dataset import CachedCorpus, Dataset
+from engine.training.cooccurrence_init import start_aligned
 from engine.training.ranks import own_place
 
 _TOKENIZER_SETTINGS = ("tokens", "vocab_size", "min_count", "max_length")
@@ -42,10 +43,8 @@ class Plan:
     def parameters(self) -> int:
         return count_parameters(self.config.model, self.sizes)
 
-    def description(self, step: int) -> Description:
-        return Description(
-            config=self.config, corpus=self.facts, tokenizer=self.tokenizer, step=step
-        )
+    def metadata(self, step: int) -> Metadata:
+        return Metadata(config=self.config, corpus=self.facts, tokenizer=self.tokenizer, step=step)
 
     def summary(self) -> str:
         model, training = self.config.model, self.config.training
@@ -75,7 +74,7 @@ def make_plan(
     """`sharing` counts the runs that will use this machine's cores, this one included."""
     start = ModelFile.load(find_weights(settings["init"])) if settings.get("init") else None
     if start:
-        settings = _with_inherited(settings, start.description.config)
+        settings = _with_inherited(settings, start.metadata.config)
     asked = Config.of(with_preset(settings))
     place = own_place()
     hardware = settle(asked.hardware, sharing * place.local_size)
@@ -84,8 +83,8 @@ def make_plan(
     config = Config.of(fitted(settings, facts, hardware, place.size) | asdict(hardware))
     tokenizer = corpus.tokenizer(config.data)
     if start:
-        old = start.description.tokenizer
-        tokenizer = replace(old, habits=tokenizer.habits.added_to(old.habits))
+        old = start.metadata.tokenizer
+        tokenizer = replace(old, truecaser=tokenizer.truecaser.added_to(old.truecaser))
     return Plan(config, facts, tokenizer, start), corpus
 
 
@@ -132,7 +131,7 @@ def _checkpoint(run: Run) -> ModelFile | None:
 def _known_plan(run: Run, checkpoint: ModelFile | None) -> Plan | None:
     """None for a run that has never got as far as a plan."""
     if checkpoint:
-        saved = checkpoint.description
+        saved = checkpoint.metadata
         config = Config.of(merged(saved.config.flat(), run.settings()))
         return Plan(config, saved.corpus, saved.tokenizer, checkpoint)
     tokenizer, facts = read_json(run.tokenizer_file, Tokenizer), run.corpus()

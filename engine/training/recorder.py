@@ -10,15 +10,15 @@ from msgspec.structs import replace
 
 from engine.corpus import Pair
 from engine.errors import UserError
-from engine.runs.journal import Journal
-from engine.runs.records import StepRecord
+from engine.runs.metrics import StepRecord
 from engine.runs.tensorboard import TensorBoard
-from engine.training.budget import Budget, Standing
-from engine.training.examiner import Examiner
-from engine.training.keeper import Keeper
-from engine.training.learner import Learner, StepResult
+from engine.runs.writer import RunWriter
+from engine.training.budget import Budget, TrainState
+from engine.training.checkpointing import Checkpointer
 from engine.training.plan import Plan
 from engine.training.reporter import Reporter
+from engine.training.step import StepResult, TrainStep
+from engine.training.validation import Validator
 
 _REPORT_SECONDS = 0.25
 _LAYER_NORM_STEPS = 50
@@ -28,23 +28,23 @@ _MOST_SKIPS_IN_A_ROW = 20
 
 class Recorder:
     def __init__(
-        self, journal: Journal, plan: Plan, learner: Learner, dev: Sequence[Pair], ranks: int
+        self, writer: RunWriter, plan: Plan, learner: TrainStep, dev: Sequence[Pair], ranks: int
     ) -> None:
-        run, self._config = journal.run, plan.config.training
-        saved = plan.start.description.trainer if plan.start else None
-        self._at = at = msgspec.convert(saved or {}, Standing)
-        self._journal, self._learner = journal, learner
-        self._keeper = Keeper(run, plan.description(0), learner)
-        self._examiner = Examiner(learner, plan.description(0), dev, run)
+        run, self._config = writer.run, plan.config.training
+        saved = plan.start.metadata.trainer if plan.start else None
+        self._at = at = msgspec.convert(saved or {}, TrainState)
+        self._writer, self._learner = writer, learner
+        self._keeper = Checkpointer(run, plan.metadata(0), learner)
+        self._examiner = Validator(learner, plan.metadata(0), dev, run)
         self._board = TensorBoard(run, at.step) if self._config.tensorboard else None
         self.budget = Budget(
             self._config, at, run.manifest().budgets, learner.order.steps_per_epoch
         )
-        self._reporter = Reporter(journal, at, self.budget.schedule)
+        self._reporter = Reporter(writer, at, self.budget.schedule)
         self._unreported: list[tuple[StepRecord, StepResult]] = []
         self._saved_step, self._skips, self._parts = at.step, 0, learner.parts
         self._rate_factor, self._reported = 0.0, time.monotonic()
-        journal.cut_back(at.log_sizes)
+        writer.cut_back(at.log_sizes)
         if at.best and at.best.step == at.step:  # a kill may have come between the two saves
             self._keeper.keep_best(at.step)
         self._reporter.announce(plan, learner, ranks)
@@ -52,8 +52,8 @@ class Recorder:
 
     def begin_step(self) -> tuple[int, float]:
         """The next step's number, and its share of the peak learning rate."""
-        if self._journal.status.state == "paused":
-            self._journal.update(state="training")
+        if self._writer.status.state == "paused":
+            self._writer.update(state="training")
             self.budget.stopwatch.restart()
         self._rate_factor = self.budget.next_rate_factor()
         return self._at.step + 1, self._rate_factor
@@ -86,9 +86,9 @@ class Recorder:
         return saved
 
     def pause(self) -> None:
-        if self._journal.status.state != "paused":
+        if self._writer.status.state != "paused":
             self.save()
-            self._journal.update(state="paused", tokens_per_second=None)
+            self._writer.update(state="paused", tokens_per_second=None)
 
     def close(self) -> None:
         if not self.save():
@@ -97,9 +97,9 @@ class Recorder:
             self._board.close()
         finished = self.budget.is_spent()
         state = "finished" if finished else "stopped"
-        total = self._at.step if finished else self._journal.status.total_steps
-        self._journal.log(f"{state} at step {self._at.step}")
-        self._journal.update(state=state, seconds_left=None, total_steps=total)
+        total = self._at.step if finished else self._writer.status.total_steps
+        self._writer.log(f"{state} at step {self._at.step}")
+        self._writer.update(state=state, seconds_left=None, total_steps=total)
 
     def _report(self, evaluate: bool = False) -> None:
         records = [self._completed(record, result) for record, result in self._unreported]
@@ -108,7 +108,7 @@ class Recorder:
             return
         if evaluate and self._healthy():
             records[-1] = self._evaluated(records[-1])
-        self._journal.add_steps(records)
+        self._writer.add_steps(records)
         if self._board:
             self._board.add(records)
         if records[-1] is self._at.latest and self._is_best(records[-1]):
@@ -137,7 +137,7 @@ class Recorder:
     def _evaluated(self, record: StepRecord) -> StepRecord:
         loss, bleu = self._examiner.score()
         try:
-            self._journal.add_pins(self._examiner.retranslate_pins(record.step))
+            self._writer.add_pins(self._examiner.retranslate_pins(record.step))
         except UserError as error:  # someone's edit of pins.json is no reason to stop training
             self._reporter.say(str(error))
         self.budget.count_evaluation()
@@ -165,7 +165,7 @@ class Recorder:
 
     def _checkpoint(self) -> bool:
         if self._saved_step != self._at.step and self._healthy():
-            self._at.log_sizes = self._journal.mark()
+            self._at.log_sizes = self._writer.mark()
             self._keeper.checkpoint(self._at.step, msgspec.to_builtins(self._at))
             self._saved_step = self._at.step
         return self._saved_step == self._at.step

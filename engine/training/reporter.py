@@ -5,21 +5,21 @@ from collections import deque
 import torch
 from msgspec.structs import replace
 
-from engine.runs.journal import Journal
-from engine.training.budget import Standing
-from engine.training.learner import Learner
+from engine.runs.writer import RunWriter
+from engine.training.budget import TrainState
 from engine.training.plan import Plan
 from engine.training.schedule import Schedule
+from engine.training.step import TrainStep
 
 _REPORTS_IN_A_SPEED = 40
 
 
 class Reporter:
-    def __init__(self, journal: Journal, standing: Standing, schedule: Schedule) -> None:
-        self._journal, self._at, self._schedule = journal, standing, schedule
+    def __init__(self, writer: RunWriter, standing: TrainState, schedule: Schedule) -> None:
+        self._writer, self._at, self._schedule = writer, standing, schedule
         self._recent: deque[tuple[float, int, int]] = deque(maxlen=_REPORTS_IN_A_SPEED)
 
-    def announce(self, plan: Plan, learner: Learner, ranks: int) -> None:
+    def announce(self, plan: Plan, learner: TrainStep, ranks: int) -> None:
         hardware, device = plan.config.hardware, learner.device
         notes = list(plan.facts.notes)
         if long := plan.facts.train_pairs - len(learner.dataset):
@@ -27,7 +27,7 @@ class Reporter:
         where = f"{device} {hardware.precision}"
         where += f" x{hardware.threads}" if device.type == "cpu" else ""
         where += f", {ranks} ranks" if ranks > 1 else ""
-        self._journal.log(
+        self._writer.log(
             " ".join([f"From step {self._at.step} on {where}: {plan.summary()}.", *notes])
         )
         card = torch.cuda.get_device_properties(device) if device.type == "cuda" else None
@@ -43,8 +43,8 @@ class Reporter:
 
     def say(self, message: str) -> None:
         """Logged now, and shown from the next update on."""
-        self._journal.log(message)
-        self._journal.status = replace(self._journal.status, message=message)
+        self._writer.log(message)
+        self._writer.status = replace(self._writer.status, message=message)
 
     def show(self, **changes: object) -> None:
         at, schedule = self._at, self._schedule
@@ -54,7 +54,7 @@ class Reporter:
         )
         total, left = schedule.outlook(at.step, at.seconds, seconds / steps if steps else None)
         latest, best = at.latest, at.best
-        self._journal.update(
+        self._writer.update(
             step=at.step,
             total_steps=total,
             epoch=at.step / schedule.steps_per_epoch,

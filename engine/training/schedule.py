@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from engine.config import TrainingConfig
+from engine.config.schema import TrainingConfig
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,19 @@ from typing import Literal, NamedTuple
 import msgspec
 import torch
 
+from engine.batching.dataset import Dataset
+from engine.batching.token_cache import CachedCorpus
 from engine.corpus import Pair
 from engine.errors import UserError
-from engine.hardware import keep_freed_memory
+from engine.model.file import TRAINER
 from engine.progress import Progress
-from engine.runs.journal import Journal
-from engine.runs.weights import TRAINER
-from engine.training.dataset import CachedCorpus, Dataset
-from engine.training.learner import Learner
+from engine.runs.writer import RunWriter
+from engine.system.hardware import keep_freed_memory
+from engine.training.distributed import DistributedContext
 from engine.training.plan import Plan, plan_for_run
 from engine.training.ranks import Place, is_lost_rank
 from engine.training.recorder import Recorder
-from engine.training.team import Team
+from engine.training.step import TrainStep
 
 _NAP = 0.2  # seconds between looks at the requests, while paused
 
@@ -33,22 +34,22 @@ class StoppedWhilePreparing(Exception):
     pass
 
 
-def lead(journal: Journal, place: Place, told_to_stop: Callable[[], bool]) -> None:
+def lead(writer: RunWriter, place: Place, told_to_stop: Callable[[], bool]) -> None:
     """Train a run until its budget is spent or it is stopped."""
-    team = Team.join(place)
-    _lead(journal, team, told_to_stop)
+    team = DistributedContext.join(place)
+    _lead(writer, team, told_to_stop)
     team.leave()
 
 
 def follow(place: Place) -> None:
     """Be one of the other ranks. They need the corpus, but never touch the run's folder."""
-    team = Team.join(place)
+    team = DistributedContext.join(place)
     _follow(team)
     team.leave()
 
 
-def _lead(journal: Journal, team: Team, told_to_stop: Callable[[], bool]) -> None:
-    run = journal.run
+def _lead(writer: RunWriter, team: DistributedContext, told_to_stop: Callable[[], bool]) -> None:
+    run = writer.run
 
     def stopping() -> bool:
         return told_to_stop() or run.request() == "stop"
@@ -56,12 +57,12 @@ def _lead(journal: Journal, team: Team, told_to_stop: Callable[[], bool]) -> Non
     def progress(task: str, done: int, total: int | None) -> None:
         if stopping():
             raise StoppedWhilePreparing
-        journal.update(message=task, progress=done / total if total else None)
+        writer.update(message=task, progress=done / total if total else None)
 
     try:
-        learner, recorder = _prepare(journal, team, progress)
+        learner, recorder = _prepare(writer, team, progress)
     except StoppedWhilePreparing:
-        journal.update(state="stopped", message="", progress=None)
+        writer.update(state="stopped", message="", progress=None)
         team.from_leader(None)
         return
     try:
@@ -82,7 +83,7 @@ def _lead(journal: Journal, team: Team, told_to_stop: Callable[[], bool]) -> Non
     recorder.close()
 
 
-def _follow(team: Team) -> None:
+def _follow(team: DistributedContext) -> None:
     plan: Plan | None = team.from_leader()
     if plan is None:
         return
@@ -100,9 +101,11 @@ def _follow(team: Team) -> None:
             learner.step(instruction.step, instruction.rate_factor)
 
 
-def _prepare(journal: Journal, team: Team, progress: Progress) -> tuple[Learner, Recorder]:
+def _prepare(
+    writer: RunWriter, team: DistributedContext, progress: Progress
+) -> tuple[TrainStep, Recorder]:
     """The plan holds a checkpoint's copy of the weights, and is let go of on return."""
-    plan, corpus = plan_for_run(journal.run, progress)
+    plan, corpus = plan_for_run(writer.run, progress)
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
     # A large corpus's text takes more memory than all the rest. The dev pairs lie scattered
     # through it and would keep every page in use, so only a copy of them is kept.
@@ -111,16 +114,16 @@ def _prepare(journal: Journal, team: Team, progress: Progress) -> tuple[Learner,
     dev = msgspec.msgpack.decode(packed_dev, type=list[Pair])
     progress("Building the model", 0, None)
     learner = _learner(team.from_leader(plan), dataset, team)
-    return learner, Recorder(journal, plan, learner, dev, team.place.size)
+    return learner, Recorder(writer, plan, learner, dev, team.place.size)
 
 
-def _learner(plan: Plan, dataset: Dataset, team: Team) -> Learner:
+def _learner(plan: Plan, dataset: Dataset, team: DistributedContext) -> TrainStep:
     keep_freed_memory()
     torch.set_num_threads(plan.config.hardware.threads or 1)
     device = team.device(plan.config.hardware)
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    learner = Learner(plan.new_model(dataset), dataset, plan.config, team)
-    if plan.start and plan.start.description.trainer:
+    learner = TrainStep(plan.new_model(dataset), dataset, plan.config, team)
+    if plan.start and plan.start.metadata.trainer:
         learner.restore({name.removeprefix(TRAINER): t for name, t in plan.start.tensors.items()})
     return learner

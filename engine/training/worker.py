@@ -17,8 +17,8 @@ from pathlib import Path
 from engine.errors import UserError
 from engine.runs import locks
 from engine.runs.folder import Run
-from engine.runs.journal import Journal, OnStatus
 from engine.runs.records import Status
+from engine.runs.writer import OnStatus, RunWriter
 from engine.training.ranks import Place, is_lost_rank, own_place, start_ranks
 
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
@@ -31,16 +31,16 @@ def work(run: Run, lock: int, on_status: OnStatus | None = None) -> Status:
     """
     with _stop_signals() as told_to_stop, ExitStack() as held:
         held.callback(os.close, lock)
-        journal = Journal(run, on_status)
-        with _failures_recorded(journal):
+        writer = RunWriter(run, on_status)
+        with _failures_recorded(writer):
             place, devices = own_place(), (run.settings().get("devices") or "").split(",")
             if len(devices) > 1 and place.size == 1:
                 _swap_for_launcher_lock(run, held)
-                _supervise(journal, len(devices), told_to_stop)
+                _supervise(writer, len(devices), told_to_stop)
             else:
                 from engine.training.trainer import lead
 
-                lead(journal, place, told_to_stop)
+                lead(writer, place, told_to_stop)
     return run.status()
 
 
@@ -66,35 +66,35 @@ def _swap_for_launcher_lock(run: Run, held: ExitStack) -> None:
     held.callback(os.close, lock)
 
 
-def _supervise(journal: Journal, count: int, told_to_stop: Callable[[], bool]) -> None:
+def _supervise(writer: RunWriter, count: int, told_to_stop: Callable[[], bool]) -> None:
     """Start the ranks and wait for them."""
-    run = journal.run
+    run = writer.run
     with tempfile.TemporaryDirectory() as scratch:
         torchrun = start_ranks(run, count, Path(scratch))
         # If torchrun itself is killed, its ranks train on.
         while torchrun.poll() is None or locks.holder(run.worker_lock) is not None:
             if told_to_stop():
                 run.leave_request("stop")
-            journal.relay()
+            writer.relay()
             time.sleep(0.2)
-    journal.relay()
-    if journal.status.live:
+    writer.relay()
+    if writer.status.live:
         raise UserError(_rank_lost(run))
-    if journal.status.state == "failed":
-        raise UserError(journal.status.message)
+    if writer.status.state == "failed":
+        raise UserError(writer.status.message)
 
 
 @contextmanager
-def _failures_recorded(journal: Journal) -> Iterator[None]:
+def _failures_recorded(writer: RunWriter) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        explained = _explained(error, journal.run)
-        journal.log(str(error) if isinstance(error, UserError) else traceback.format_exc())
-        message = str(explained or f"{type(error).__name__}: {error}\nSee {journal.run.log_file}.")
+        explained = _explained(error, writer.run)
+        writer.log(str(error) if isinstance(error, UserError) else traceback.format_exc())
+        message = str(explained or f"{type(error).__name__}: {error}\nSee {writer.run.log_file}.")
         unknown = dict.fromkeys(("seconds_left", "tokens_per_second", "progress"))
         with suppress(OSError):
-            journal.update(state="failed", message=message, **unknown)
+            writer.update(state="failed", message=message, **unknown)
         if explained is None or explained is error:
             raise
         raise explained from error

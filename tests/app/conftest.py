@@ -1,7 +1,7 @@
 import pytest
 from workbench_scripts import ScriptedModels
 
-from engine import machine
+from engine.system import machine
 from tui.app import Workbench
 
 

@@ -8,10 +8,10 @@ from rich.cells import cell_len
 
 from engine.decoding.results import AttentionMap
 from engine.experiments import Outcome
-from tui.drawing.attention_map import attention_map
-from tui.drawing.bars import Bar, bar_chart
-from tui.drawing.experiment import closing_table
-from tui.drawing.plot import Curve, plot
+from tui.render.attention_map import attention_map
+from tui.render.bars import Bar, bar_chart
+from tui.render.experiment import closing_table
+from tui.render.plot import Curve, plot
 
 
 def falling_loss(count=100_000):

@@ -5,7 +5,7 @@ import shutil
 
 from workbench_scripts import enter, piloted, until
 
-from engine.runs import finding, list_runs
+from engine.runs import list_runs, registry
 from tui.app import Workbench
 
 
@@ -41,7 +41,7 @@ async def test_the_repl_shows_what_the_model_computes(trained, tmp_path, monkeyp
 
     preln, fg = trained("preln"), trained("fg")
     shutil.copy(fg.weights(), tmp_path / "model.safetensors")
-    monkeypatch.setattr(finding, "pretrained_folder", lambda: tmp_path)
+    monkeypatch.setattr(registry, "pretrained_folder", lambda: tmp_path)
     line = "The old dog eats bread."
     own, other = (re.escape(load(run.path).translate(line).text) for run in (preln, fg))
 

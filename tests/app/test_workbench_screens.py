@@ -9,7 +9,7 @@ from workbench_scripts import SOURCE, TARGET, enter, piloted, scripted_run, unti
 from engine.errors import UserError
 from engine.runs import Status, list_runs
 from tui.commands import COMMANDS, parse
-from tui.panels.prompt import Prompt
+from tui.widgets.prompt import Prompt
 
 
 @piloted

@@ -7,13 +7,15 @@ import time
 import msgspec
 import numpy as np
 
+from engine.corpus.facts import CorpusFacts
 from engine.decoding.results import AttentionMap
 from engine.errors import UserError
-from engine.files import write_json
-from engine.runs import CorpusFacts, PinRecord, Run, Status, StepRecord, locks
-from engine.runs.records import FORMAT, Manifest
+from engine.runs import PinRecord, Run, Status, StepRecord, locks
+from engine.runs.records import Manifest
+from engine.system.files import write_json
+from engine.system.versions import FORMAT
 from tui.asking import answer
-from tui.drawing.entries import Entry
+from tui.render.entries import Entry
 
 SOURCE = "I want to buy a red car for my mother"
 TARGET = "Quiero comprar un coche rojo para mi madre hoy mismo"

@@ -5,9 +5,9 @@ from collections import Counter
 from harness import report
 
 import engine
+from engine.analysis.what_if import forced
 from engine.corpus import load_corpus
-from engine.corpus.demo import demo_pairs
-from engine.decoding.what_if import forced
+from engine.corpus.synthetic.generate import demo_pairs
 
 
 def alignment(bench):

@@ -9,8 +9,8 @@ from harness import lines, report
 
 from engine.decoding.translator import Translator
 from engine.export import export
-from engine.hardware import keep_freed_memory
-from engine.machine import usable_cores
+from engine.system.hardware import keep_freed_memory
+from engine.system.machine import usable_cores
 
 
 def decoding(bench):

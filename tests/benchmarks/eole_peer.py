@@ -13,7 +13,7 @@ import sentencepiece
 import torch
 from harness import lines, timed
 
-from engine.hardware import best_precision
+from engine.system.hardware import best_precision
 
 # Eole's own list of requirements pins a CUDA build of torch, so the ones it uses are named here.
 REQUIREMENTS = (
@@ -38,7 +38,7 @@ class Eole:
         return sum(map(int, speeds[1:])) / len(speeds[1:])
 
     def scores_over_time(self):
-        """Seconds since the raw files, and greedy test BLEU. The clock stops for the scoring."""
+        """Seconds since the raw files, and greedy test BLEU. The clock stops for the evaluation."""
         started, step = time.perf_counter(), CHECKPOINT_STEPS
         with self.training(10**7, report_every=10) as process:
             while process.poll() is None:

@@ -15,11 +15,11 @@ import torch
 from harness import report
 
 import engine
+from engine.analysis.evaluation import evaluate
+from engine.batching.batches import BatchOrder, make_batch
 from engine.corpus import load_corpus
-from engine.decoding.scoring import evaluate
 from engine.runs.history import LineFollower
-from engine.runs.records import StepRecord
-from engine.training.batches import BatchOrder, make_batch
+from engine.runs.metrics import StepRecord
 from engine.training.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -90,7 +90,7 @@ def measure(corpora, device, scale):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(metadata=__doc__)
     parser.add_argument("--corpora", type=Path, default=ROOT.parent / "shared/corpora")
     corpora = parser.parse_args().corpora
     if not torch.cuda.is_available():

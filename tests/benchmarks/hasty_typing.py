@@ -3,8 +3,8 @@
 from harness import report
 
 import engine
+from engine.analysis.evaluation import evaluate
 from engine.corpus import load_corpus
-from engine.decoding.scoring import evaluate
 
 HABITS = {
     "as written": lambda text: text,

@@ -17,8 +17,8 @@ from hasty_typing import typing
 from interfaces import commands, workbench
 from training_speed import quality, race, throughput, untuned
 
-from engine.hardware import best_precision
-from engine.machine import usable_cores
+from engine.system.hardware import best_precision
+from engine.system.machine import usable_cores
 
 ROOT = Path(__file__).resolve().parents[2]
 BENCHMARKS = {
@@ -28,7 +28,7 @@ BENCHMARKS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(metadata=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--corpora", type=Path, default=ROOT.parent / "shared/corpora")
     parser.add_argument("--peers", type=Path, default=ROOT / ".peers", help="their environments")

@@ -5,7 +5,7 @@ from contextlib import closing
 from eole_peer import Eole
 from harness import lines, report
 
-from engine.presets import with_preset
+from engine.config.presets import with_preset
 
 GOAL = 30  # BLEU
 LADDER = (0.2, 0.22, 0.24, 0.26, 0.28, 0.3, 0.33, 0.4, 0.5, 1)  # minutes, on a CPU with fast bf16

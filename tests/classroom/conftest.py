@@ -9,10 +9,10 @@ import pytest
 import torch
 from textual import events
 
-from engine.config import Config
+from engine.config.schema import Config
+from engine.corpus.facts import CorpusFacts
 from engine.model import VocabularySizes, build_model
-from engine.runs.records import CorpusFacts
-from engine.runs.weights import Description, ModelFile
+from engine.model.file import Metadata, ModelFile
 from engine.text.tokenizer import Tokenizer
 from tui.app import Workbench
 
@@ -47,9 +47,9 @@ def untrained(tmp_path_factory):
             train_pairs=len(PAIRS),
             target_bytes=50,
         )
-        description = Description(config=config, corpus=corpus, tokenizer=tokenizer, step=step)
+        metadata = Metadata(config=config, corpus=corpus, tokenizer=tokenizer, step=step)
         path = folder / f"{name}.safetensors"
-        ModelFile(description, tensors).save(path, durable=False)
+        ModelFile(metadata, tensors).save(path, durable=False)
         return str(path)
 
     return make

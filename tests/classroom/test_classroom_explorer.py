@@ -12,8 +12,8 @@ from engine.decoding.results import Head
 from engine.decoding.translator import Translator
 from engine.decoding.xray import switched_off
 from engine.runs import create_run
-from tui.explorer import ExplorerScreen, sentence_screen
-from tui.explorer.question import Place
+from tui.screens.explorer import ExplorerScreen, sentence_screen
+from tui.screens.explorer.question import Place
 
 SENTENCE = "I want the red book."
 

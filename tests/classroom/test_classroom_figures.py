@@ -10,16 +10,16 @@ import torch
 
 from engine.decoding.translator import Translator
 from engine.model import Tokens
-from tui.explorer.answering import answer
-from tui.explorer.big_map import big_map
-from tui.explorer.figure import Canvas
-from tui.explorer.overview import overview
-from tui.explorer.question import Place, Question
-from tui.explorer.rivals import word_table
-from tui.explorer.view import View
-from tui.explorer.worked_cell import work_out, worked_cell
-from tui.lessons.figures import FIGURES
-from tui.lessons.figures.training import running_sizes
+from tui.screens.explorer.answering import answer
+from tui.screens.explorer.big_map import big_map
+from tui.screens.explorer.figure import Canvas
+from tui.screens.explorer.overview import overview
+from tui.screens.explorer.question import Place, Question
+from tui.screens.explorer.rivals import word_table
+from tui.screens.explorer.view import View
+from tui.screens.explorer.worked_cell import work_out, worked_cell
+from tui.screens.lessons.figures import FIGURES
+from tui.screens.lessons.figures.training import running_sizes
 
 SHAPES = {
     "shallow": {"heads": 1, "encoder_layers": 1, "decoder_layers": 1},

@@ -10,11 +10,11 @@ import pytest
 
 from engine.errors import UserError
 from tui.cli.lessons import lessons
-from tui.explorer.figure import Canvas
-from tui.lessons import LessonsScreen
-from tui.lessons.figures import FIGURES
-from tui.lessons.pages import reading
-from tui.lessons.texts import FILES, read_lesson, source_of
+from tui.screens.explorer.figure import Canvas
+from tui.screens.lessons import LessonsScreen
+from tui.screens.lessons.figures import FIGURES
+from tui.screens.lessons.pages import reading
+from tui.screens.lessons.texts import FILES, read_lesson, source_of
 
 
 @pytest.mark.parametrize("number", range(1, len(FIGURES) + 1))
@@ -40,7 +40,7 @@ def test_each_first_paragraph_fits_over_its_figure_at_80_columns(number):
 
 
 def test_the_screens_load_without_torch():
-    code = "import sys, tui.explorer, tui.lessons; sys.exit('torch' in sys.modules)"
+    code = "import sys, tui.screens.explorer, tui.screens.lessons; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

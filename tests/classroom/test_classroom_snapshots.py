@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from tui.explorer import ExplorerScreen
-from tui.lessons import LessonsScreen
-from tui.lessons.texts import FILES
+from tui.screens.explorer import ExplorerScreen
+from tui.screens.lessons import LessonsScreen
+from tui.screens.lessons.texts import FILES
 
 SIZES = {"80x24": (80, 24), "160x48": (160, 48), "40x12": (40, 12)}
 SOURCE, TARGET = "I want the red book.", "Quiero el libro rojo."

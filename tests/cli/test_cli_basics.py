@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-import engine.doctor
-from engine.machine import Gpu
-from engine.presets import PRESET_NAMES
+import engine.system.doctor
+from engine.config.presets import PRESET_NAMES
+from engine.system.machine import Gpu
 from tui.cli import COMMANDS
 
 NAMES = [command.__name__ for command in COMMANDS]
@@ -89,7 +89,7 @@ def test_doctor_reports_what_a_run_would_use(attentui, runs_dir):
 
 
 def test_doctor_spots_a_cpu_only_torch_beside_a_gpu(attentui, monkeypatch):
-    monkeypatch.setattr(engine.doctor, "gpus", lambda: [Gpu("A card", "0", 0, 0, 1 << 30)])
+    monkeypatch.setattr(engine.system.doctor, "gpus", lambda: [Gpu("A card", "0", 0, 0, 1 << 30)])
     monkeypatch.setattr("torch.version.cuda", None)
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     report = attentui("doctor").out

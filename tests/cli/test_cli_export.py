@@ -10,10 +10,10 @@ import pytest
 import torch
 
 import engine
+from engine.analysis.evaluation import mean_loss
 from engine.corpus import load_corpus
-from engine.decoding.scoring import mean_loss
 from engine.export import export
-from engine.runs.weights import ModelFile
+from engine.model.file import ModelFile
 
 FORMATS = ("model", "ctranslate2", "csv", "png")
 DOCS = Path(__file__).resolve().parents[2] / "docs"

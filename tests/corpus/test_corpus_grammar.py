@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from engine.corpus import fingerprint, load_corpus
-from engine.corpus.demo import demo_pairs
+from engine.corpus.synthetic.generate import demo_pairs
 from engine.errors import UserError
-from engine.paths import demo_folder
+from engine.system.paths import demo_folder
 
 SMALL = """
 [phrases.sentence]

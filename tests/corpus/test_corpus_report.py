@@ -11,7 +11,7 @@ from rich.console import Console
 
 from engine.corpus import load_corpus
 from engine.corpus.lengths import length_histograms
-from tui.corpus_report import corpus_report
+from tui.render.corpus_report import corpus_report
 
 
 def draw(path, text, ascii_only=False, width=76):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from engine.config import ModelConfig
+from engine.config.schema import ModelConfig
 from engine.model import VocabularySizes, build_model
 
 VOCABULARY = 64

@@ -2,10 +2,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from engine.decoding import lean, search, steppers
+from engine.decoding import incremental, search
 from engine.decoding.search import _top_tokens, beam_search
+from engine.fast import inference
 from engine.model import Tokens
-from engine.text.marks import END, START
+from engine.text.special_tokens import END, START
 
 SOURCES = [[5, 6, 7, 8, 9, 2], [10, 2], [11, 12, 13, 2], [30, 31, 2]]
 
@@ -44,7 +45,7 @@ def test_batch_company_does_not_change_a_translation(model, beam):
 
 def test_encoding_in_groups_does_not_change_a_translation(model, monkeypatch):
     together = beam_search(model, SOURCES, 4, 12)
-    monkeypatch.setitem(steppers._ENCODED_AT_ONCE, "cpu", 3)
+    monkeypatch.setitem(incremental._ENCODED_AT_ONCE, "cpu", 3)
     assert ids_of(beam_search(model, SOURCES, 4, 12)) == ids_of(together)
 
 
@@ -100,8 +101,8 @@ def test_the_quick_top_tokens_are_torchs():
 @pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
 def test_a_lean_model_finds_the_same_beams(model, monkeypatch, capability):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
-    monkeypatch.setattr(lean, "_LARGE_PRODUCT", 0)
+    monkeypatch.setattr(inference, "_LARGE_PRODUCT", 0)
     whole = beam_search(model, SOURCES, 3, 12, n_best=True)
-    trimmed = beam_search(lean.lean(model), SOURCES, 3, 12, n_best=True)
+    trimmed = beam_search(inference.for_inference(model), SOURCES, 3, 12, n_best=True)
     assert ids_of(trimmed) == ids_of(whole)
     assert [h.score for h in trimmed[0]] == pytest.approx([h.score for h in whole[0]], abs=1e-5)

@@ -5,11 +5,11 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from engine.config import Config
+from engine.config.presets import with_preset
+from engine.config.schema import Config
 from engine.model import Tokens, VocabularySizes, count_parameters
 from engine.model.tokens import causal_mask, sentence_mask
 from engine.model.transformer import positional_encoding
-from engine.presets import with_preset
 
 KINDS = pytest.mark.parametrize("slots", [None, 10], ids=["per-token", "sentence-wide"])
 

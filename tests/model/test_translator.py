@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 import engine
+from engine.analysis.evaluation import compare, evaluate, mean_loss
+from engine.analysis.what_if import forced, n_best
 from engine.corpus import load_corpus
 from engine.decoding.results import ATTENTION_KINDS, Head
-from engine.decoding.scoring import compare, evaluate, mean_loss
 from engine.decoding.search import beam_search
-from engine.decoding.what_if import forced, n_best
 from engine.decoding.xray import attention_modules, switched_off
 from engine.errors import UserError
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import psutil
 import torch
 
+from engine.config.parsing import merged
 from engine.errors import UserError
-from engine.paths import runs_folder
+from engine.model.file import ModelFile
 from engine.runs import create_run
 from engine.runs.control import claim
-from engine.runs.weights import ModelFile
-from engine.settings import merged
+from engine.system.paths import runs_folder
 from engine.training.worker import work
 
 ATTENTUI = str(Path(sys.executable).with_name("attentui"))
@@ -145,7 +145,7 @@ def checkpoint(run):
 def assert_whole(run):
     """The checkpoint is of the last step, and every step is logged once."""
     step = run.status().step
-    assert checkpoint(run).description.step == step
+    assert checkpoint(run).metadata.step == step
     assert [record["step"] for record in metrics(run)] == list(range(1, step + 1))
 
 

@@ -25,10 +25,10 @@ from run_helpers import (
 
 import engine
 from engine.errors import UserError
+from engine.model.file import ModelFile
 from engine.runs import Run, open_run
-from engine.runs.weights import ModelFile
-from engine.training.learner import Learner
 from engine.training.loss import Objective
+from engine.training.step import TrainStep
 
 
 def fill_disk_at(step, room, status):
@@ -44,14 +44,14 @@ def test_a_full_disk_keeps_the_previous_checkpoint_and_says_so(room):
     status = run.status()
     assert status.state == "failed"
     assert "previous checkpoint is kept" in status.message and "free space" in status.message
-    assert checkpoint(run).description.step == 10
+    assert checkpoint(run).metadata.step == 10
     assert not list(run.path.glob(".*"))
     assert_identical(train(run), train(new_run(steps=12, evaluate="epoch")))
 
 
 def spoil_losses(monkeypatch, steps):
-    current, step, forward = [], Learner.step, Objective.forward
-    monkeypatch.setattr(Learner, "step", lambda *a: current.append(a[1]) or step(*a))
+    current, step, forward = [], TrainStep.step, Objective.forward
+    monkeypatch.setattr(TrainStep, "step", lambda *a: current.append(a[1]) or step(*a))
     monkeypatch.setattr(
         Objective, "forward", lambda *a: forward(*a) * (torch.nan if current[-1] in steps else 1)
     )
@@ -70,7 +70,7 @@ def test_one_batch_with_a_non_finite_loss_is_skipped_and_named(monkeypatch, bad)
 @pytest.mark.parametrize("blown_up", [torch.nan, 1e25], ids=["nan", "finite but overflowing"])
 @pytest.mark.parametrize("steps", [4, 100], ids=["at the end", "midway"])
 def test_diverged_weights_never_replace_good_ones(monkeypatch, blown_up, steps):
-    step = Learner.step
+    step = TrainStep.step
 
     def bad_update(learner, number, *arguments):
         result = step(learner, number, *arguments)
@@ -78,12 +78,12 @@ def test_diverged_weights_never_replace_good_ones(monkeypatch, blown_up, steps):
             learner.weights.master.mul_(blown_up)
         return result
 
-    monkeypatch.setattr(Learner, "step", bad_update)
+    monkeypatch.setattr(TrainStep, "step", bad_update)
     run = new_run(steps=steps, checkpoint_seconds=EVERY_STEP)
     with pytest.raises(UserError, match=r"diverged.*checkpoint of step 3 is kept"):
         train(run)
     assert run.status().state == "failed" and run.status().step < 30
-    assert checkpoint(run).description.step == engine.load(run).step == 3
+    assert checkpoint(run).metadata.step == engine.load(run).step == 3
 
 
 def limit_memory(monkeypatch, most_tokens):
@@ -137,7 +137,7 @@ def flip_a_weight(content):
     return content[:-9] + bytes([content[-9] ^ 1]) + content[-8:]
 
 
-def edit_the_description(content):
+def edit_the_metadata(content):
     return content.replace(b"preln", b"prelm")
 
 
@@ -150,7 +150,7 @@ def make_newer(content):
     [
         (cut_short, "is damaged"),
         (flip_a_weight, "is damaged"),
-        (edit_the_description, "is damaged"),
+        (edit_the_metadata, "is damaged"),
         (lambda _: b"", "is damaged"),
         (make_newer, "newer format"),
         (lambda _: safetensors.torch.save({"x": torch.ones(1)}), "not an attentui model"),
@@ -250,7 +250,7 @@ def test_weights_that_are_replaced_while_being_opened_do_not_look_damaged(tmp_pa
     try:
         while seen.count(2) < 60:
             assert swapper.is_alive()
-            seen.append(ModelFile.load(path).description.step)
+            seen.append(ModelFile.load(path).metadata.step)
     finally:
         swapper.kill()
     assert set(seen) == {1, 2}

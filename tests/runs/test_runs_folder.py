@@ -13,7 +13,7 @@ from engine import runs
 from engine.errors import UserError
 from engine.runs import Status, StepRecord
 from engine.runs.history import HistoryReader
-from engine.runs.journal import Journal
+from engine.runs.writer import RunWriter
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_the_history_waits_for_half_a_line_and_skips_a_torn_one():
 
 def test_a_long_history_is_read_whole():
     run = runs.create_run({})
-    Journal(run).add_steps([StepRecord(step, 1 / step, 0.001) for step in range(1, 50_001)])
+    RunWriter(run).add_steps([StepRecord(step, 1 / step, 0.001) for step in range(1, 50_001)])
     assert HistoryReader(run).read().step.tolist() == list(range(1, 50_001))
 
 

@@ -31,10 +31,10 @@ from run_helpers import (
 )
 
 from engine import runs
-from engine.config import HardwareConfig
+from engine.config.schema import HardwareConfig
 from engine.errors import UserError
+from engine.training.distributed import DistributedContext
 from engine.training.ranks import RENDEZVOUS, Place, own_place
-from engine.training.team import Team
 from engine.training.worker import assist
 
 NO_DROPOUT = {"dropout": 0, "inner_dropout": 0}  # each rank draws its own
@@ -172,6 +172,6 @@ def test_slurm_tasks_know_their_places_and_need_an_address(monkeypatch):
 
 def test_each_rank_takes_its_own_listed_card():
     hardware = HardwareConfig(device="cuda:3", devices="3,1")
-    assert str(Team(Place(1, 2, 1, 2)).device(hardware)) == "cuda:1"
+    assert str(DistributedContext(Place(1, 2, 1, 2)).device(hardware)) == "cuda:1"
     with pytest.raises(UserError, match="more ranks here than"):
-        Team(Place(2, 3, 2, 3)).device(hardware)
+        DistributedContext(Place(2, 3, 2, 3)).device(hardware)

@@ -31,7 +31,7 @@ from engine import runs
 from engine.errors import UserError
 from engine.runs.history import HistoryReader
 from engine.training import budget
-from engine.training.learner import Learner
+from engine.training.step import TrainStep
 
 
 def kill_at(run, step):
@@ -56,7 +56,7 @@ def test_resume_after_kill_is_exact_in_warm_up_and_across_an_epoch(settings):
 
     for step in (3, epoch + 1, epoch + 3):
         kill_at(run, step)
-        assert checkpoint(run).description.step == step - 1 < len(metrics(run))
+        assert checkpoint(run).metadata.step == step - 1 < len(metrics(run))
     assert_identical(train(run), straight)
     assert_whole(run)
 
@@ -79,7 +79,7 @@ def test_after_kills_at_random_moments_the_run_opens_and_resumes_exactly(kills):
         return any(run.path.glob(".*.safetensors.*"))
 
     for kill in range(kills):
-        step = checkpoint(run).description.step if kill else 0
+        step = checkpoint(run).metadata.step if kill else 0
         worker = spawn(train, run)
         wait_for(lambda pid=worker.pid: run.pid() == pid)
         if kill % 3 < 2:  # every third kill may find the worker still starting
@@ -120,13 +120,13 @@ def test_a_viewer_notices_that_a_resume_has_cut_the_history_back():
 @pytest.fixture
 def clock(monkeypatch):
     """The budget's clock, on which a step takes a second and nothing else takes any time."""
-    clock, step = SimpleNamespace(now=0.0), Learner.step
+    clock, step = SimpleNamespace(now=0.0), TrainStep.step
 
     def slow_step(*arguments):
         clock.now += 1
         return step(*arguments)
 
-    monkeypatch.setattr(Learner, "step", slow_step)
+    monkeypatch.setattr(TrainStep, "step", slow_step)
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
@@ -139,7 +139,7 @@ def test_minutes_count_neither_preparation_nor_pauses_and_a_resume_spends_the_re
         if status.state == "preparing":
             clock.now += 5
         elif status.state == "paused":
-            paused_at.append(checkpoint(run).description.step)
+            paused_at.append(checkpoint(run).metadata.step)
             clock.now += 5
             runs.resume(run)
         elif status.step == 5 and not paused_at:

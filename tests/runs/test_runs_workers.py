@@ -116,7 +116,7 @@ def test_a_detached_worker_is_found_watched_paused_and_stopped_from_anywhere(mon
     runs.pause(run)
     wait_for_state(run, "paused")
     step = run.status().step
-    assert checkpoint(run).description.step == engine.load("far").step == step
+    assert checkpoint(run).metadata.step == engine.load("far").step == step
     assert all(viewer.read().step.tolist() == list(range(1, step + 1)) for viewer in viewers)
     with pytest.raises(UserError, match="is paused"):
         runs.resume(run, {"steps": 5})

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.config import DataConfig
-from engine.text.habits import Habits
-from engine.text.marks import END, UNKNOWN
+from engine.config.schema import DataConfig
+from engine.text.special_tokens import END, UNKNOWN
 from engine.text.tokenizer import Tokenizer, words_of
+from engine.text.truecaser import Truecaser
 from engine.text.words import changes_a_number, join_sentences, split_sentences, split_words
 
 PAIRS = [
@@ -69,13 +69,13 @@ def test_arabic_and_hindi_words_stay_whole():
 
 
 def test_tidying_follows_the_corpus_and_spares_careful_typing():
-    habits = Habits.learn([source for source, _ in PAIRS])
+    habits = Truecaser.learn([source for source, _ in PAIRS])
     assert habits.tidy("where is lima") == "Where is Lima?"
     assert habits.tidy("the boy and i") == "The boy and I."
     assert habits.tidy("WHERE IS LIMA, NASA?") == "Where is Lima, NASA?"
-    assert Habits.learn(["STOP THE TRAIN."] * 5).tidy("STOP THE TRAIN.") == "STOP THE TRAIN."
+    assert Truecaser.learn(["STOP THE TRAIN."] * 5).tidy("STOP THE TRAIN.") == "STOP THE TRAIN."
     assert habits.tidy("The lima is RED!") == "The lima is RED!"
-    assert Habits.learn(["no capitals here"] * 5).tidy("nor here") == "nor here"
+    assert Truecaser.learn(["no capitals here"] * 5).tidy("nor here") == "nor here"
 
 
 @pytest.mark.parametrize(

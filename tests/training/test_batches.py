@@ -2,10 +2,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.config import TrainingConfig
-from engine.text.marks import END, START
-from engine.training.batches import COARSE, EXACT, FINE, BatchOrder, make_batch
-from engine.training.dataset import Dataset, Side
+from engine.batching.batches import COARSE, EXACT, FINE, BatchOrder, make_batch
+from engine.batching.dataset import Dataset, Side
+from engine.config.schema import TrainingConfig
+from engine.text.special_tokens import END, START
 from engine.training.loss import Shortlister
 
 LENGTHS = st.lists(st.tuples(st.integers(2, 90), st.integers(2, 90)), min_size=1, max_size=60)
@@ -23,9 +23,9 @@ def dataset_of(lengths):
 
 def sentences_in(tokens, ids):
     return {
-        (row, number): ids[row][tokens.sentences[row] == number].tolist()
+        (row, number): ids[row][tokens.segment_ids[row] == number].tolist()
         for row in range(len(ids))
-        for number in set(tokens.sentences[row].tolist()) - {0}
+        for number in set(tokens.segment_ids[row].tolist()) - {0}
     }
 
 
@@ -76,7 +76,9 @@ def test_packed_rows_are_almost_free_of_padding():
         list(zip(source, (source + random.integers(-2, 3, 200)).clip(2), strict=True))
     )
     batch = make_batch(dataset, np.arange(200))
-    assert all((side.sentences > 0).float().mean() > 0.92 for side in (batch.source, batch.target))
+    assert all(
+        (side.segment_ids > 0).float().mean() > 0.92 for side in (batch.source, batch.target)
+    )
 
 
 def test_rounded_batches_come_in_few_shapes():

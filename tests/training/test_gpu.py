@@ -4,10 +4,10 @@ import torch
 
 import engine
 from engine.runs.history import HistoryReader
-from engine.training.learner import Learner
+from engine.training.distributed import DistributedContext
 from engine.training.plan import make_plan
 from engine.training.ranks import Place
-from engine.training.team import Team
+from engine.training.step import TrainStep
 
 pytestmark = [
     pytest.mark.gpu,
@@ -40,7 +40,7 @@ def test_a_card_learns_what_the_cpu_learns(arch, precision, graphs):
 def test_a_step_never_makes_the_host_wait():
     plan, corpus = make_plan(RECIPE | {"device": "cuda", "clip": 1.0})
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
-    learner = Learner(plan.new_model(dataset), dataset, plan.config, Team(Place()))
+    learner = TrainStep(plan.new_model(dataset), dataset, plan.config, DistributedContext(Place()))
     learner.step(1, 1.0)
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -5,19 +5,19 @@ from torch import nn
 from torch.testing import assert_close
 
 import engine
-from engine.config import TrainingConfig
+from engine.batching.batches import make_batch
+from engine.config.schema import TrainingConfig
 from engine.runs.history import HistoryReader
-from engine.text.marks import PAD, UNKNOWN
+from engine.text.special_tokens import PAD, UNKNOWN
 from engine.training import loss as loss_module
-from engine.training.batches import make_batch
+from engine.training.distributed import DistributedContext
 from engine.training.fast_modules import Dice, FusedDotProduct, PooledDropout, ScaledDotProduct
-from engine.training.learner import Learner
 from engine.training.loss import SlicedCrossEntropy
 from engine.training.optimizer import orthogonalized
 from engine.training.plan import make_plan
 from engine.training.ranks import Place
 from engine.training.schedule import Schedule
-from engine.training.team import Team
+from engine.training.step import TrainStep
 
 
 def new_learner(**settings):
@@ -26,7 +26,9 @@ def new_learner(**settings):
         | settings
     )
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
-    return Learner(plan.new_model(dataset), dataset, plan.config, Team(Place())), plan
+    return TrainStep(
+        plan.new_model(dataset), dataset, plan.config, DistributedContext(Place())
+    ), plan
 
 
 def test_sliced_loss_has_torchs_value_and_gradients(monkeypatch):

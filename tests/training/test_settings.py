@@ -2,10 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine.config import Config, HardwareConfig
+from engine.config.parsing import checked, from_assignments, from_toml, merged
+from engine.config.presets import PRESET_NAMES, fitted, with_preset
+from engine.config.schema import Config, HardwareConfig
 from engine.errors import UserError
-from engine.presets import PRESET_NAMES, fitted, with_preset
-from engine.settings import checked, from_assignments, from_toml, merged
 
 
 @pytest.mark.parametrize(

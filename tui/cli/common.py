@@ -102,7 +102,7 @@ def discard_output(stream: TextIO) -> None:
 
 def address(run: "Run") -> str:
     """How to name the run in a shell command typed here."""
-    from engine.paths import runs_folder
+    from engine.system.paths import runs_folder
 
     at_home = run.path.parent.resolve() == runs_folder().resolve()
     return shlex.quote(run.name if at_home else str(run.path))

@@ -18,8 +18,8 @@ _COLUMNS = ("name", "state", "step", "dev BLEU", "arch", "corpus")
 
 def runs(as_json: Json = False, runs_dir: RunsDir = None) -> None:
     """List the runs in the runs folder."""
-    from engine.paths import runs_folder
     from engine.runs import list_runs
+    from engine.system.paths import runs_folder
 
     found = [_summary(run) for run in list_runs(runs_dir)]
     if as_json:

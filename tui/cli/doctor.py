@@ -9,7 +9,7 @@ from tui.cli import terminal
 from tui.cli.common import Ascii, Json, RunsDir, say, say_json
 
 if TYPE_CHECKING:
-    from engine.doctor import Finding
+    from engine.system.doctor import Finding
 
 _ROOMY = os.terminal_size((80, 24))
 _COLOURS = {"standard": "16 colours", "256": "256 colours", "truecolor": "true colour"}
@@ -17,7 +17,7 @@ _COLOURS = {"standard": "16 colours", "256": "256 colours", "truecolor": "true c
 
 def doctor(as_json: Json = False, runs_dir: RunsDir = None, ascii_only: Ascii = False) -> None:
     """Check the device, precision, threads and terminal."""
-    from engine.doctor import examine
+    from engine.system.doctor import examine
 
     findings = [*examine(runs_dir), *_terminal_findings(ascii_only)]
     if as_json:
@@ -35,7 +35,7 @@ def doctor(as_json: Json = False, runs_dir: RunsDir = None, ascii_only: Ascii = 
 def _terminal_findings(ascii_only: bool) -> list["Finding"]:
     from rich.console import Console
 
-    from engine.doctor import Finding
+    from engine.system.doctor import Finding
 
     if not terminal.is_interactive():
         return [Finding("Terminal", "none, so commands print plain UTF-8 lines")]

@@ -29,8 +29,8 @@ from tui.cli.common import (
 from tui.cli.models import MODEL_HELP, open_model
 
 if TYPE_CHECKING:
+    from engine.analysis.evaluation import Comparison, Evaluation
     from engine.corpus import Corpus
-    from engine.decoding.scoring import Comparison, Evaluation
     from engine.decoding.translator import Translator
 
 T = TypeVar("T")
@@ -70,12 +70,12 @@ def evaluate(
         raise UserError(f"There is no split called '{split}'. Choose train, dev, test or all.")
     data = data and locate(data)
     translators = [open_model(model, runs_dir, device, threads) for model in models]
-    from engine.decoding import scoring
-    from engine.training.dataset import short_pairs
+    from engine.analysis import evaluation
+    from engine.batching.token_cache import short_pairs
 
     limits = [limit for t in translators if (limit := t.config.data.max_words)]
     max_words = max_words or min(limits, default=None)
-    ignoring = "case and punctuation" if loose else scoring.leniency(*translators)
+    ignoring = "case and punctuation" if loose else evaluation.leniency(*translators)
     reading = given(langs=langs, encoding=encoding, columns=columns)
     with progress_bar() as progress:
         if not data or data == translators[0].config.data.data:
@@ -83,8 +83,8 @@ def evaluate(
         else:
             corpus = _other_corpus(data, translators[0], reading, progress)
         pairs = short_pairs(corpus.pairs if split == "all" else corpus.split(split), max_words)
-        results = [scoring.evaluate(t, pairs, beam, ignoring, progress) for t in translators]
-        comparison = scoring.compare(*results) if len(results) == 2 else None
+        results = [evaluation.evaluate(t, pairs, beam, ignoring, progress) for t in translators]
+        comparison = evaluation.compare(*results) if len(results) == 2 else None
 
     for model, translator in zip(models, translators, strict=True):
         _warn_of_direction(model, translator, corpus)

@@ -44,9 +44,9 @@ def experiment(
 
     Trains FG without warm-up, FG with it and PreLN without it, all else being equal.
     """
+    from engine.config.parsing import from_assignments, merged
     from engine.experiments import start_warmup
     from engine.runs import stop
-    from engine.settings import from_assignments, merged
 
     settings = merged(given(data=data, langs=langs, seed=seed), from_assignments(assignments or []))
     runs = start_warmup(settings, runs_dir)
@@ -80,7 +80,7 @@ def _conclude(runs: list["Run"], ascii_only: bool) -> None:
     from engine.experiments import warmup_outcomes
     from engine.runs import delete
     from engine.runs.history import HistoryReader
-    from tui.drawing.experiment import closing_table, gradient_chart
+    from tui.render.experiment import closing_table, gradient_chart
 
     if all(run.never_began() for run in runs):
         cause = runs[0].status().message

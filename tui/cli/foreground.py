@@ -16,7 +16,7 @@ from engine.runs.control import claim
 from engine.training.ranks import own_place
 from engine.training.worker import assist, work
 from tui.cli.common import address, show_progress, warn, write_or_drop
-from tui.drawing.numbers import clock
+from tui.render.numbers import clock
 from tui.safe_text import printable
 
 _LEAST_SECONDS_BETWEEN_LINES = 5.0

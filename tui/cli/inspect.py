@@ -40,7 +40,7 @@ def inspect(
     else:
         from rich.console import Console
 
-        from tui.corpus_report import corpus_report
+        from tui.render.corpus_report import corpus_report
 
         console = Console()
         console.print(corpus_report(corpus, ascii_only, console.width))

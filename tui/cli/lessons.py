@@ -30,7 +30,7 @@ def lessons(
     import shlex
 
     from engine.runs import open_run
-    from tui.lessons.texts import FILES, FOLDER_VARIABLE, copy_lessons, teachers_folder
+    from tui.screens.lessons.texts import FILES, FOLDER_VARIABLE, copy_lessons, teachers_folder
 
     if copy_to:
         copied = copy_lessons(copy_to.expanduser())

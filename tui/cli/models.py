@@ -15,8 +15,8 @@ MODEL_HELP = "A run's name or path, an exported model, or pretrained."
 def open_model(
     model: str, runs_dir: Path | None, device: str | None, threads: int | None
 ) -> "Translator":
-    from engine.runs.finding import find_weights
-    from engine.settings import checked
+    from engine.config.parsing import checked
+    from engine.runs.registry import find_weights
 
     checked({"device": device or "cpu"})  # mistakes are refused before the wait for torch
     if not (weights := find_weights(model, runs_dir)).exists():
@@ -27,8 +27,8 @@ def open_model(
     import torch
 
     from engine.decoding.translator import Translator
-    from engine.hardware import choose_device, keep_freed_memory
-    from engine.machine import usable_cores
+    from engine.system.hardware import choose_device, keep_freed_memory
+    from engine.system.machine import usable_cores
 
     gc.freeze()
     gc.enable()

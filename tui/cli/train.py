@@ -74,8 +74,8 @@ def train(
 ) -> None:
     """Start a run. With no budget, it trains for 5 minutes."""
     from engine import resolve
+    from engine.config.parsing import from_assignments, from_toml, merged
     from engine.runs import create_run, delete, launch
-    from engine.settings import from_assignments, from_toml, merged
     from tui.cli.foreground import assisted, train_here
 
     flags = given(data=data, langs=langs, encoding=encoding, columns=columns, init=init)

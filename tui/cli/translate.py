@@ -119,7 +119,7 @@ class _Printer:
                 self._draw(self._map(sentence))
 
     def _draw(self, found: AttentionMap) -> None:
-        from tui.drawing.attention_map import attention_map
+        from tui.render.attention_map import attention_map
 
         draw(lambda width: attention_map(found, width, ascii_only=self.ascii_only))
         say()

@@ -23,7 +23,7 @@ def demo(
     ascii_only: Ascii = False,
 ) -> None:
     """Watch FG and PreLN learn the synthetic demo corpus."""
-    from engine.settings import from_assignments, merged
+    from engine.config.parsing import from_assignments, merged
     from tui.demo import start_demo
 
     require_terminal("`attentui train --data demo` trains without one.")
@@ -40,8 +40,8 @@ def attach(
     ascii_only: Ascii = False,
 ) -> None:
     """Open the workbench on these runs, or on the newest."""
-    from engine.paths import runs_folder
     from engine.runs import list_runs, live_runs, open_run
+    from engine.system.paths import runs_folder
 
     runs = list(dict.fromkeys(open_run(name, runs_dir) for name in names or []))
     if not runs:

@@ -10,14 +10,14 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
 from tui.commands import COMMANDS, GROUPS
-from tui.drawing.attention_map import legend
-from tui.drawing.canvas import Canvas, stacked
-from tui.drawing.curves import DEV_MARK
-from tui.drawing.plot import NOT_FINITE
-from tui.panels.charts import ScrollingPane
-from tui.panels.figure import set_titles
+from tui.render.attention_map import legend
+from tui.render.canvas import Canvas, stacked
+from tui.render.curves import DEV_MARK
+from tui.render.plot import NOT_FINITE
 from tui.safe_text import printable
 from tui.screens.brisk import Brisk
+from tui.widgets.charts import ScrollingPane
+from tui.widgets.figure import set_titles
 
 _AT_THE_PROMPT = (
     ("Enter", "a sentence", "Translate it and map its attention"),

@@ -11,17 +11,17 @@ from textual.containers import Horizontal
 
 from engine.experiments import Outcome, warmup_outcomes
 from tui.controls import control
-from tui.drawing.canvas import Canvas, stacked
-from tui.drawing.entries import note
-from tui.drawing.experiment import closing_table, gradient_chart
-from tui.drawing.plot import line_mark
-from tui.drawing.status import state_label
-from tui.panels.charts import Chart, ScrollingPane
-from tui.panels.figure import Figure, set_titles, workbench
-from tui.panels.key_bar import KeyBar
+from tui.render.canvas import Canvas, stacked
+from tui.render.entries import note
+from tui.render.experiment import closing_table, gradient_chart
+from tui.render.plot import line_mark
+from tui.render.status import state_label
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.watching import RunView
+from tui.widgets.charts import Chart, ScrollingPane
+from tui.widgets.figure import Figure, set_titles, workbench
+from tui.widgets.key_bar import KeyBar
 
 
 class ExperimentScreen(LiveScreen):

@@ -8,9 +8,9 @@ from textual import events, on, work
 from textual.screen import Screen
 
 from engine.runs import Run
-from tui.panels.figure import workbench
 from tui.screens.brisk import Brisk, briefly
 from tui.watching import RunView
+from tui.widgets.figure import workbench
 
 _POLL_SECONDS = 1.0
 

@@ -11,22 +11,22 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
-from engine import machine
 from engine.errors import UserError
-from engine.paths import PRETRAINED
 from engine.runs import Run
-from engine.runs.finding import find_model
+from engine.runs.registry import find_model
+from engine.system import machine
+from engine.system.paths import PRETRAINED
 from tui.commands import COMMANDS, one_of
 from tui.controls import control
 from tui.demo import start_demo
-from tui.drawing.canvas import Canvas
-from tui.drawing.status import details, status_lines
-from tui.panels.charts import Chart, ScrollingPane, gradients, pinned_sentences
-from tui.panels.figure import Figure, workbench
-from tui.panels.key_bar import KeyBar
-from tui.panels.repl import Repl
-from tui.panels.transcript import Transcript
+from tui.render.canvas import Canvas
+from tui.render.status import details, status_lines
 from tui.screens.live import LiveScreen
+from tui.widgets.charts import Chart, ScrollingPane, gradients, pinned_sentences
+from tui.widgets.figure import Figure, workbench
+from tui.widgets.key_bar import KeyBar
+from tui.widgets.repl import Repl
+from tui.widgets.transcript import Transcript
 
 _FRAME_ROWS = 4  # the REPL's border and prompt, and the footer
 _SHORTEST_CHART = 4

@@ -20,19 +20,19 @@ from textual.widget import Widget
 from textual.widgets import Button, Input, Label, Select, Static
 from textual.worker import get_current_worker
 
-from engine.config import Settings
+from engine.config.parsing import from_assignments, merged
+from engine.config.presets import PRESET_NAMES, with_preset
+from engine.config.schema import Settings
 from engine.corpus import Corpus, load_corpus
 from engine.corpus.downloads import DOWNLOADS
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
-from engine.machine import usable_cores
-from engine.presets import PRESET_NAMES, with_preset
 from engine.runs import Run, create_run, delete, launch
-from engine.settings import from_assignments, merged
-from tui.corpus_report import corpus_report
-from tui.panels.figure import set_titles, workbench
+from engine.system.machine import usable_cores
+from tui.render.corpus_report import corpus_report
 from tui.safe_text import printable, printable_lines
 from tui.screens.brisk import Brisk
+from tui.widgets.figure import set_titles, workbench
 
 _ARCHITECTURES = (("PreLN", "preln"), ("FG (post-norm)", "fg"), ("Both, side by side", "fg preln"))
 _TYPING_PAUSE = 0.5  # seconds before a half-typed name is looked for

@@ -14,17 +14,17 @@ from textual.widgets import DataTable
 
 from engine.runs import Run, list_runs, live_runs
 from tui.controls import control
-from tui.drawing.canvas import Canvas, stacked
-from tui.drawing.entries import note
-from tui.drawing.numbers import clock
-from tui.drawing.status import run_label, state_label
-from tui.panels.charts import Chart, ScrollingPane
-from tui.panels.figure import set_titles, workbench
-from tui.panels.key_bar import KeyBar
+from tui.render.canvas import Canvas, stacked
+from tui.render.entries import note
+from tui.render.numbers import clock
+from tui.render.status import run_label, state_label
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.screens.timeline import TimelineScreen
 from tui.watching import RunView
+from tui.widgets.charts import Chart, ScrollingPane
+from tui.widgets.figure import set_titles, workbench
+from tui.widgets.key_bar import KeyBar
 
 _COLUMNS = ("Run", "State", "Best BLEU", "Best loss", "Steps", "Time", "Corpus")
 _CONTROLS = "p pause · r resume · s stop · d delete"

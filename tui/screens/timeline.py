@@ -12,17 +12,17 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from engine.runs import Run
-from tui.drawing.canvas import Canvas, stacked
-from tui.drawing.entries import Entry, note, pinned_entry
-from tui.drawing.numbers import clock
-from tui.drawing.status import progress_bar, run_label
-from tui.panels.charts import Chart, ScrollingPane
-from tui.panels.figure import Figure, set_titles, workbench
-from tui.panels.key_bar import KeyBar
+from tui.render.canvas import Canvas, stacked
+from tui.render.entries import Entry, note, pinned_entry
+from tui.render.numbers import clock
+from tui.render.status import progress_bar, run_label
 from tui.safe_text import printable
 from tui.saving import Kind
 from tui.screens.live import LiveScreen
 from tui.watching import RunView
+from tui.widgets.charts import Chart, ScrollingPane
+from tui.widgets.figure import Figure, set_titles, workbench
+from tui.widgets.key_bar import KeyBar
 
 _REPLAY_SECONDS = 20.0
 _FRAME_SECONDS = 0.4

@@ -1,0 +1,1 @@
+"""Questions about a trained model: how good it is, and what happens inside it."""

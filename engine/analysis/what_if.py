@@ -1,0 +1,39 @@
+"""Questions to put to a model about one sentence. To ask with heads off, use `switched_off`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from engine.decoding.results import DEFAULT_BEAM, Sentence
+from engine.decoding.search import Hypothesis, beam_search
+from engine.decoding.translator import Translator
+from engine.errors import UserError
+from engine.text.passages import Part
+from engine.text.tokenizer import plain
+
+
+def n_best(
+    translator: Translator, sentence: Sentence, beam: int = DEFAULT_BEAM, prefix: Sequence[int] = ()
+) -> list[Sentence]:
+    """The whole beam for this sentence's source, best first, every one beginning with `prefix`."""
+    part = Part(sentence.source, sentence.source_ids)
+    longest = translator.config.data.max_length
+    found = beam_search(translator.model, [part.ids], beam, longest, n_best=True, prefix=prefix)
+    return [translator.sentence(part, hypothesis) for hypothesis in found[0]]
+
+
+def forced(translator: Translator, source: str, target: str) -> Sentence:
+    """Someone's own translation, with the score that the model gives it."""
+    source, target = plain(source), " ".join(target.split())
+    if not source or not target:
+        raise UserError("Write a sentence on each side: source => target.")
+    tokenizer, longest = translator.tokenizer, translator.config.data.max_length
+    source = tokenizer.truecaser.tidy(source)
+    part = Part(source, tokenizer.encode_sources([source])[0])
+    target_ids = tokenizer.encode_targets([target])[0]
+    if max(len(part.ids), len(target_ids)) > longest:
+        raise UserError(f"This model scores up to {longest - 1} tokens a side. Try a shorter pair.")
+    sentence = translator.sentence(part, Hypothesis(target_ids, 0.0))
+    log_probs = translator.xray(sentence).log_probs[np.arange(len(target_ids)), target_ids]
+    return replace(sentence, score=float(log_probs.mean()))

@@ -1,0 +1,1 @@
+"""From a corpus to the tensors of each training step."""

@@ -1,0 +1,136 @@
+"""Which pairs each step learns from, and how they are packed into rows with little padding.
+
+A batch depends on the seed and the step alone, so resuming needs no data position but the step.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from engine.batching.dataset import Dataset, Ints, Side
+from engine.config.schema import TrainingConfig
+from engine.model import Tokens
+from engine.text.special_tokens import END, PAD, START, UNKNOWN
+
+# Wider rows waste less on padding, and more on attention between sentences that is masked out.
+ROW_WIDTH = 56  # with what packing leaves over, just under 64
+
+
+class Grain(NamedTuple):
+    """What a batch's sizes are rounded up to, because each new shape has kernels made for it."""
+
+    width: int
+    scored: int
+
+
+EXACT = Grain(1, 1)
+FINE = Grain(8, 64)  # for oneDNN, which takes a millisecond to compile each bf16 product
+COARSE = Grain(8, 1 << 30)  # for a GPU, where each shape is a graph to be captured
+
+
+class Batch(NamedTuple):
+    source: Tokens
+    target: Tokens  # what the decoder is fed: the start mark, then all but the last label
+    scored: Tensor  # (N,), the places in the flattened target that the loss looks at
+    labels: Tensor  # (N,), the token that should come next at each
+
+    def tensors(self) -> list[Tensor]:
+        return [*self.source, *self.target, self.scored, self.labels]
+
+    def with_words_hidden(self, rate: float, random: np.random.Generator) -> "Batch":
+        """Word dropout (Sennrich et al. 2016): a sentence with gaps cannot be learned by heart."""
+
+        def hide(tokens: Tokens) -> Tokens:
+            chosen = torch.from_numpy(random.random(tokens.ids.shape) < rate) & (tokens.ids > END)
+            return tokens._replace(ids=tokens.ids.masked_fill(chosen, UNKNOWN))
+
+        return self._replace(source=hide(self.source), target=hide(self.target)) if rate else self
+
+    def to(self, device: torch.device) -> "Batch":
+        """From pinned memory, so that the host can go on to the next batch during the copy."""
+        if device.type == "cpu":
+            return self
+        pin = device.type == "cuda"
+        moved = [
+            (t.pin_memory() if pin else t).to(device, non_blocking=pin) for t in self.tensors()
+        ]
+        return Batch(Tokens(*moved[:3]), Tokens(*moved[3:6]), *moved[6:])
+
+
+class BatchOrder:
+    """Deals out every pair exactly once an epoch, in a fresh random order."""
+
+    def __init__(self, dataset: Dataset, config: TrainingConfig) -> None:
+        self._lengths, self._config = dataset.target.lengths, config
+        if config.batch_sentences:
+            steps = len(dataset) / config.batch_sentences
+        else:
+            steps = self._lengths.sum() / config.batch_tokens
+        self.steps_per_epoch = min(math.ceil(steps), len(dataset))
+        self._dealt: tuple[int, Ints, Ints] | None = None
+
+    def pairs(self, step: int) -> Ints:
+        """The indices of the pairs for a step, counted from 1."""
+        epoch, index = divmod(step - 1, self.steps_per_epoch)
+        if self._dealt is None or self._dealt[0] != epoch:
+            self._dealt = epoch, *self._deal(epoch)
+        _, order, bounds = self._dealt
+        return order[bounds[index] : bounds[index + 1]]
+
+    def _deal(self, epoch: int) -> tuple[Ints, Ints]:
+        order = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._lengths))
+        steps = np.arange(self.steps_per_epoch + 1)
+        if self._config.batch_sentences:
+            return order, steps * self._config.batch_sentences
+        tokens = self._lengths[order].cumsum()
+        bounds = np.searchsorted(tokens, steps * tokens[-1] // self.steps_per_epoch, side="right")
+        # No batch is left empty, even when one sentence holds several batches' worth of tokens.
+        spare = np.maximum.accumulate(bounds - steps).clip(max=len(order) - self.steps_per_epoch)
+        return order, spare + steps
+
+
+def make_batch(dataset: Dataset, pairs: Ints, packed: bool = True, grain: Grain = EXACT) -> Batch:
+    source_lengths, target_lengths = dataset.source.lengths[pairs], dataset.target.lengths[pairs]
+    rows = pack(source_lengths, target_lengths) if packed else np.arange(len(pairs))
+    order = rows.argsort(kind="stable")
+    pairs, rows = pairs[order], rows[order]
+    source = _lay_out(dataset.source, pairs, rows, grain.width)
+    labels, positions, sentences = _lay_out(dataset.target, pairs, rows, grain.width)
+    fed = np.where(positions == 0, START, np.roll(labels, 1, axis=1)) * (labels != PAD)
+    count = math.ceil(np.count_nonzero(labels) / grain.scored) * grain.scored
+    scored = np.argsort(labels.ravel() == PAD, kind="stable")[:count]  # padding makes up the number
+    return Batch(
+        Tokens(*map(torch.from_numpy, source)),
+        Tokens(*map(torch.from_numpy, (fed, positions, sentences))),
+        torch.from_numpy(scored),
+        torch.from_numpy(labels.ravel()[scored]),
+    )
+
+
+def pack(source_lengths: Ints, target_lengths: Ints) -> Ints:
+    """A row for each pair, such that all rows end up about as long, on both sides."""
+    lengths = np.stack([source_lengths, target_lengths], axis=1)  # (pairs, 2)
+    count = max(1, lengths.sum(axis=0).max() // max(ROW_WIDTH, lengths.max()))
+    shares = lengths / lengths.sum(axis=0)
+    loads = np.zeros((count, 2))
+    rows = np.empty(len(lengths), np.int64)
+    for pair in np.argsort(-shares.sum(axis=1), kind="stable"):  # short ones fill the last gaps
+        row = (loads @ shares[pair]).argmin()  # where it adds least to the loads' squares
+        loads[row] += shares[pair]
+        rows[pair] = row
+    return rows
+
+
+def _lay_out(side: Side, pairs: Ints, rows: Ints, multiple: int) -> Ints:
+    """The ids, positions and sentence numbers of pairs that are sorted by row: (3, B, T)."""
+    ids, positions = side.gather(pairs)
+    lengths = side.lengths[pairs]
+    numbers = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
+    widths = np.bincount(rows, lengths).astype(np.int64)
+    filled = np.arange(math.ceil(widths.max() / multiple) * multiple) < widths[:, None]
+    grid = np.zeros((3, *filled.shape), np.int64)
+    grid[:, filled] = ids, positions, np.repeat(numbers, lengths)
+    return grid

@@ -1,0 +1,37 @@
+"""The training pairs as token ids."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Side:
+    """The sentences of one language, end to end, each with its end mark."""
+
+    ids: NDArray[np.int32]
+    lengths: Ints
+
+    @cached_property
+    def starts(self) -> Ints:
+        return self.lengths.cumsum() - self.lengths
+
+    def gather(self, chosen: Ints) -> tuple[Ints, Ints]:
+        """The tokens of the chosen sentences, end to end, and the position of each in its own."""
+        lengths = self.lengths[chosen]
+        positions = np.arange(lengths.sum()) - np.repeat(lengths.cumsum() - lengths, lengths)
+        ids = self.ids[np.repeat(self.starts[chosen], lengths) + positions]
+        return ids.astype(np.int64), positions
+
+
+@dataclass(frozen=True)
+class Dataset:
+    source: Side
+    target: Side
+
+    def __len__(self) -> int:
+        return len(self.source.lengths)

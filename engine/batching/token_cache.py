@@ -1,0 +1,165 @@
+"""A corpus as token ids, cached on disk and memory-mapped, so that it is read and cut up once."""
+
+import gc
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+
+from engine.batching.dataset import Dataset, Side
+from engine.config.schema import DataConfig
+from engine.corpus import Corpus, Pair, fingerprint, load_corpus
+from engine.corpus.facts import CorpusFacts
+from engine.errors import UserError
+from engine.progress import Progress, silent
+from engine.system.files import read_json, replacing, write_json
+from engine.system.paths import cache_folder
+from engine.text.tokenizer import Tokenizer
+from engine.text.words import bare_words
+
+T = TypeVar("T")
+
+_CACHE_VERSION = 1  # raise it when the same files and settings would give other tokens
+_PAIRS_AT_ONCE = 20_000
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A list for each sentence sets off full collections, which are slow and find nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+class CachedCorpus:
+    """Gives what training needs of a corpus, and parses it only if the cache cannot."""
+
+    def __init__(self, config: DataConfig, progress: Progress = silent) -> None:
+        self._config, self._progress = config, progress
+        self._options = {"encoding": config.encoding, "columns": config.columns}
+        self._fingerprint = fingerprint(
+            config.data, config.langs, **self._options, progress=progress
+        )
+        self._folder = cache_folder() / "tokens" / _key(self._fingerprint, config.max_words)
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the user's text
+
+    def facts(self) -> CorpusFacts:
+        return self._cached("facts", CorpusFacts, self._gather_facts)
+
+    def dev_pairs(self) -> list[Pair]:
+        return self._cached("dev", list[Pair], lambda: list(self._split("dev")))
+
+    def tokenizer(self, config: DataConfig) -> Tokenizer:
+        def learn() -> Tokenizer:
+            pairs = self._train
+            self._progress("Learning the vocabulary", 0, None)
+            return Tokenizer.learn(pairs, config)
+
+        key = _key(config.tokens, config.vocab_size, config.min_count)
+        return self._cached(f"tokenizer-{key}", Tokenizer, learn)
+
+    def dataset(self, tokenizer: Tokenizer, max_length: int) -> Dataset:
+        """The training pairs with at most `max_length` tokens a side."""
+        name = f"ids-{_key(tokenizer, max_length)}"
+        paths = [self._folder / f"{name}-{part}.npy" for part in ("source", "target", "lengths")]
+        with FileLock(self._folder / "lock"):
+            if not all(map(_is_whole, paths)):
+                for path, array in zip(paths, self._encode(tokenizer, max_length), strict=True):
+                    with replacing(path) as scratch, scratch.open("wb") as file:
+                        np.save(file, array)
+        source, target, lengths = (np.asarray(np.load(path, mmap_mode="r")) for path in paths)
+        if not lengths.size:
+            raise UserError(f"Every pair is over {max_length} tokens long. Raise max_length.")
+        return Dataset(Side(source, lengths[0]), Side(target, lengths[1]))
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        data, langs = self._config.data, self._config.langs
+        return load_corpus(data, langs, **self._options, progress=self._progress)
+
+    @cached_property
+    def _train(self) -> Sequence[Pair]:
+        if pairs := self._split("train"):
+            return pairs
+        raise UserError(f"No training pair has {self._config.max_words} words or fewer a side.")
+
+    def _split(self, name: str) -> Sequence[Pair]:
+        return short_pairs(getattr(self._corpus, name), self._config.max_words)
+
+    def _gather_facts(self) -> CorpusFacts:
+        corpus = self._corpus
+        notes = [
+            f"Left out {dropped.count:,} {dropped.reason} lines of {dropped.file}."
+            for dropped in corpus.report.dropped
+            if dropped.reason != "heading"
+        ]
+        if long := len(corpus.train) - len(self._train):
+            notes.append(f"Left out {long:,} pairs of over {self._config.max_words} words.")
+        return CorpusFacts(
+            name=corpus.name,
+            fingerprint=self._fingerprint,
+            source_language=corpus.source_language,
+            target_language=corpus.target_language,
+            synthetic=corpus.synthetic,
+            train_pairs=len(self._train),
+            target_bytes=sum(len(target.encode()) for _, target in self._train),
+            notes=notes,
+        )
+
+    @_without_garbage_collection()
+    def _encode(self, tokenizer: Tokenizer, max_length: int) -> list[NDArray[np.integer]]:
+        pairs = self._train
+        sources: list[NDArray[np.integer]] = []
+        targets, lengths = sources.copy(), sources.copy()
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            self._progress("Tokenizing", start, len(pairs))
+            chunk = pairs[start : start + _PAIRS_AT_ONCE]
+            source = tokenizer.encode_sources([pair[0] for pair in chunk])
+            target = tokenizer.encode_targets([pair[1] for pair in chunk])
+            sizes = np.array([list(map(len, source)), list(map(len, target))])
+            fits = sizes.max(axis=0) <= max_length
+            lengths.append(sizes[:, fits])
+            for side, parts in ((source, sources), (target, targets)):
+                kept = itertools.chain.from_iterable(itertools.compress(side, fits))
+                parts.append(np.fromiter(kept, np.int32))
+        return [np.concatenate(parts, axis=-1) for parts in (sources, targets, lengths)]
+
+    def _cached(self, name: str, kind: type[T], make: Callable[[], T]) -> T:
+        path = self._folder / f"{name}.json"
+        with FileLock(self._folder / "lock"):  # of two runs started together, one does the work
+            value = None
+            with suppress(UserError):  # a damaged file is made again
+                value = read_json(path, kind)
+            if value is None:
+                write_json(path, value := make())
+        return value
+
+
+def short_pairs(pairs: Sequence[Pair], max_words: int | None) -> Sequence[Pair]:
+    if max_words is None:
+        return pairs
+    return [pair for pair in pairs if all(0 < len(bare_words(s)) <= max_words for s in pair)]
+
+
+def _is_whole(array_file: Path) -> bool:
+    try:
+        np.load(array_file, mmap_mode="r")
+    except (FileNotFoundError, EOFError, ValueError):
+        return False
+    return True
+
+
+def _key(*values: object) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode((_CACHE_VERSION, *values))).hexdigest()[:20]

@@ -1,0 +1,134 @@
+"""Choose a model's size and recipe from the budget, the corpus and the machine.
+
+A short run does best with a small model that sees many tokens. Speeds here are nominal, not
+measured, so that one command on one machine always makes the same choice.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+from engine.config.schema import HardwareConfig, ModelConfig, Settings
+
+
+class CorpusSize(Protocol):
+    @property
+    def train_pairs(self) -> int: ...
+
+    @property
+    def target_bytes(self) -> int: ...
+
+
+class Shape(NamedTuple):
+    d_model: int
+    d_ff: int
+    heads: int
+    encoder_layers: int
+    decoder_layers: int
+
+    @property
+    def size(self) -> int:
+        """Parameters in the layers, which decide what a token costs."""
+        attention, feed_forward = 4 * self.d_model**2, 2 * self.d_model * self.d_ff
+        layers = self.encoder_layers + self.decoder_layers
+        return layers * (attention + feed_forward) + self.decoder_layers * attention
+
+
+_LADDER = (
+    Shape(64, 128, 2, 2, 1),
+    Shape(96, 192, 3, 2, 1),
+    Shape(128, 256, 4, 3, 1),
+    Shape(128, 384, 4, 3, 2),
+    Shape(192, 384, 4, 3, 2),
+    Shape(256, 512, 4, 4, 2),
+    Shape(384, 1024, 6, 6, 3),
+    Shape(512, 2048, 8, 6, 6),
+)
+_TOKENS_PER_PARAMETER = 3.0  # a model is worth its size if it gets to see this many
+_PARAMETERS_PER_CORPUS_TOKEN = 8  # past this, a model only memorises its corpus
+_BYTES_PER_TOKEN = 3.5
+
+# Parameters times tokens a second, and the overhead of a token, counted as extra parameters.
+_SPEEDS = {"cpu": (8e9, 2e5), "mps": (1.5e11, 2e6), "cuda": (5e12, 5e6)}
+_DROPOUT_FROM_EPOCHS = {0: 0.0, 4: 0.05, 8: 0.1, 18: 0.2, 45: 0.3}
+
+
+def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: int) -> Settings:
+    """Values for the settings that `chosen` may have left open."""
+    device = hardware.device.partition(":")[0]
+    corpus_tokens = corpus.target_bytes / _BYTES_PER_TOKEN
+
+    def affordable(shape: Shape) -> float:
+        """The tokens that the budget buys."""
+        if chosen.get("epochs"):
+            return float(chosen["epochs"] * corpus_tokens)
+        if chosen.get("steps"):
+            return float(chosen["steps"] * chosen.get("batch_tokens", 2048))
+        speed, overhead = _SPEEDS[device]
+        if device == "cpu":
+            speed *= (hardware.threads or 1) ** 0.85 * (3 if hardware.precision == "bf16" else 1)
+        return float(60 * chosen["minutes"] * ranks * speed / (shape.size + overhead))
+
+    if any(name in chosen for name in Shape._fields):
+        shape = Shape(*(chosen.get(name, getattr(ModelConfig(), name)) for name in Shape._fields))
+    else:
+        worthwhile = [
+            shape
+            for shape in _LADDER
+            if affordable(shape) >= _TOKENS_PER_PARAMETER * shape.size
+            and shape.size <= _PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens
+        ]
+        shape = worthwhile[-1] if worthwhile else _LADDER[0]
+    tokens = affordable(shape)
+    sentence = corpus_tokens / corpus.train_pairs
+    batch = max(1.1 * math.sqrt(tokens), 1024, 16 * sentence)
+    if device != "cpu":  # it takes a large batch to fill a GPU, but a run needs its steps too
+        batch = max(
+            batch, min(32 * shape.d_model, math.inf if chosen.get("steps") else tokens / 1000)
+        )
+    batch = chosen.get("batch_tokens", _rounded(min(batch, 32_768, corpus_tokens / 8), 128))
+    return {
+        **shape._asdict(),
+        "vocab_size": _vocabulary_size(min(corpus_tokens, 8 * tokens)),
+        "batch_tokens": batch,
+        **_rates(chosen, shape, tokens, steps=chosen.get("steps") or tokens / batch),
+        **_regularisation(chosen, shape, epochs=tokens / corpus_tokens),
+        "word_alignment_start": True,
+        # A GPU scores the whole vocabulary about as fast as a part of it.
+        "sampled_negatives": _rounded(batch / 4, 100) if device == "cpu" else 0,
+        "dev_pairs": 300 if tokens < 5e6 else 1000,
+    }
+
+
+def _vocabulary_size(tokens: float) -> int:
+    """A small corpus needs its common words whole: it is too small to teach their spelling."""
+    return _rounded(min(max(7.5 * math.sqrt(tokens), min(tokens / 10, 4000)), 32_000), 800)
+
+
+def _rates(chosen: Settings, shape: Shape, tokens: float, steps: float) -> Settings:
+    """Lower for a wider model, a longer run, or weights that are trained already."""
+    scale = math.sqrt(128 / shape.d_model) * (0.3 if chosen.get("init") else 1)
+    adam_alone = chosen.get("optimizer") == "adam"
+    warmup = 400 if adam_alone else 80 if chosen.get("arch") == "fg" else 20
+    return {
+        "lr": round((2e-3 if adam_alone else 6e-3) * scale, 5),
+        "muon_lr": round(0.028 * scale * min(1, (1e6 / tokens) ** 0.1), 4),
+        "muon_momentum": 0.85 if steps < 2000 else 0.9,
+        "warmup": max(1, round(min(warmup, steps / 5))),
+    }
+
+
+def _regularisation(chosen: Settings, shape: Shape, epochs: float) -> Settings:
+    """There is little to overfit until the corpus has been seen a few times."""
+    # A narrower model is only held back by more noise, and `dropout=0` asks for none.
+    memorises = epochs >= 18 and shape.d_model >= 192 and chosen.get("dropout") != 0
+    dropout = max(rate for start, rate in _DROPOUT_FROM_EPOCHS.items() if epochs >= start)
+    return {
+        "dropout": dropout if shape.d_model >= 128 else min(dropout, 0.15),
+        "word_dropout": 0.1 if memorises else 0.0,
+        "weight_decay": 0.2 if memorises else 0.02 if epochs < 2 else 0.1,
+        "label_smoothing": 0.05 if epochs < 3 else 0.1,
+    }
+
+
+def _rounded(value: float, multiple: int) -> int:
+    return max(1, round(value / multiple)) * multiple

@@ -1,0 +1,1 @@
+"""Corpora generated from a grammar, such as the demo's."""

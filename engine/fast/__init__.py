@@ -1,0 +1,1 @@
+"""Speed tricks. Each stands behind one call, and the code that calls it reads without it."""

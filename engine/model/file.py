@@ -1,0 +1,99 @@
+"""Model files: safetensors and JSON, so opening one never runs code.
+
+Each is whole in itself, tokenizer included. A checkpoint is one with the trainer's state added.
+"""
+
+import os
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+from msgspec import Struct
+from msgspec.structs import replace
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from engine.config.schema import Config
+from engine.corpus.facts import CorpusFacts
+from engine.errors import UserError
+from engine.model import Transformer, VocabularySizes, build_model
+from engine.system.files import replacing
+from engine.system.versions import FORMAT, refuse_newer_format
+from engine.text.tokenizer import Tokenizer
+
+TRAINER = "trainer."  # begins the names of the tensors that only resuming needs
+
+
+class Metadata(Struct, frozen=True, kw_only=True):
+    config: Config
+    corpus: CorpusFacts
+    tokenizer: Tokenizer
+    step: int
+    trainer: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    metadata: Metadata
+    tensors: Mapping[str, Tensor]
+
+    def model(self) -> Transformer:
+        sizes = VocabularySizes(*self.metadata.tokenizer.sizes)
+        model = build_model(self.metadata.config.model, sizes)
+        self.load_into(model)
+        return model.eval()
+
+    @torch.no_grad()
+    def load_into(self, model: Transformer) -> None:
+        for name, parameter in model.named_parameters():
+            parameter.copy_(self.tensors[name])
+
+    def save(self, path: Path, durable: bool = True) -> None:
+        tensors = {name: t.detach().cpu().contiguous() for name, t in self.tensors.items()}
+        description = msgspec.json.encode(self.metadata)
+        checksums = {name: _checksum(tensor) for name, tensor in tensors.items()}
+        checksums["description"] = zlib.crc32(description)
+        header = {
+            "attentui_format": str(FORMAT),
+            "description": description.decode(),
+            "checksums": msgspec.json.encode(checksums).decode(),
+        }
+        with replacing(path, durable) as scratch:
+            try:
+                save_file(tensors, scratch, header)
+            except SafetensorError as error:  # its I/O errors carry their number as text
+                if not (number := re.search(r"os error (\d+)", str(error))):
+                    raise
+                raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
+
+    @classmethod
+    def load(cls, path: Path, with_trainer: bool = False) -> "ModelFile":
+        try:
+            # Mapping the file would open it twice, and a worker may replace it in between.
+            with safe_open(path, framework="pt", backend="pread") as file:
+                header = file.metadata() or {}
+                if "attentui_format" not in header:
+                    raise UserError(f"{path} is not an attentui model.")
+                refuse_newer_format(int(header["attentui_format"]), path)
+                checksums = msgspec.json.decode(header["checksums"], type=dict[str, int])
+                intact = checksums.pop("description") == zlib.crc32(header["description"].encode())
+                names = [name for name in checksums if with_trainer or not name.startswith(TRAINER)]
+                tensors = {name: file.get_tensor(name) for name in names}
+            if not intact or any(_checksum(t) != checksums[name] for name, t in tensors.items()):
+                raise ValueError("its checksums do not match")
+            metadata = msgspec.json.decode(header["description"], type=Metadata)
+            return cls(metadata if with_trainer else replace(metadata, trainer=None), tensors)
+        except (SafetensorError, msgspec.DecodeError, KeyError, ValueError) as error:
+            raise UserError(
+                f"{path} is damaged or is not a model ({error}). Use another copy of it."
+            ) from error
+
+
+def _checksum(tensor: Tensor) -> int:
+    return zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data)

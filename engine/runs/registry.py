@@ -1,0 +1,181 @@
+"""Make runs and find them: by name, by path, or among this user's live ones."""
+
+import difflib
+import hashlib
+import itertools
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from engine.config.parsing import checked
+from engine.config.schema import Settings
+from engine.corpus import locate
+from engine.errors import UserError
+from engine.runs.folder import Run
+from engine.runs.records import Manifest
+from engine.runs.tensorboard import require_tensorboard
+from engine.system.files import write_json
+from engine.system.paths import PRETRAINED, cache_folder, pretrained_folder, runs_folder
+from engine.system.versions import FORMAT
+
+_LONGEST_NAME = 60
+
+
+def create_run(
+    settings: Mapping[str, Any], name: str | None = None, runs_dir: str | Path | None = None
+) -> Run:
+    """A new run folder, with no worker yet. Without a name it takes the next free `preln-N`."""
+    settings = located(settings, runs_dir)
+    folder = runs_folder(runs_dir)
+    if name is not None:
+        _check_name(name)
+    stem = settings.get("arch") or ("fg" if settings.get("preset") == "notebook" else "preln")
+    candidates = [name] if name else (f"{stem}-{number}" for number in itertools.count(1))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for candidate in candidates:
+            with suppress(FileExistsError):
+                (folder / candidate).mkdir()
+                run = Run(folder / candidate)
+                try:
+                    write_json(run.manifest_file, Manifest(FORMAT, time.time(), settings))
+                except OSError:
+                    run.path.rmdir()  # the name stays free
+                    raise
+                return run
+    except OSError as error:
+        raise UserError(
+            f"Cannot make a run in {folder}: {error.strerror}. Choose a folder with --runs-dir."
+        ) from error
+    raise UserError(f"The name {name} is taken in {folder}. Choose another, or resume that run.")
+
+
+def located(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> Settings:
+    """Checked settings whose corpus and starting model exist, and are named from any folder."""
+    found = checked(settings)
+    found["data"] = locate(found.get("data", "demo"))
+    if found.get("tensorboard"):
+        require_tensorboard()
+    if found.get("init"):
+        find_weights(found["init"], runs_dir)
+        model = find_model(found["init"], runs_dir)
+        if found["init"] != PRETRAINED:
+            found["init"] = str(model.path if isinstance(model, Run) else model)
+    return found
+
+
+def open_run(name_or_path: str | Path, runs_dir: str | Path | None = None) -> Run:
+    folder = runs_folder(runs_dir)
+    places = [folder / name_or_path, _expanded(name_or_path)]
+    runs = [Run(place.resolve()) for place in places if os.path.isfile(place / "run.json")]  # noqa: PTH113
+    if not runs:
+        runs = [run for run in live_runs() if run.name == str(name_or_path)]
+        if len(runs) > 1:
+            paths = ", ".join(str(run.path) for run in runs)
+            raise UserError(f"Several live runs are named {name_or_path}. Give a path: {paths}")
+    if not runs:
+        raise _no_run(str(name_or_path), folder)
+    runs[0].manifest()
+    return runs[0]
+
+
+def _no_run(name: str, folder: Path) -> UserError:
+    if name == PRETRAINED:
+        return UserError(
+            f"{PRETRAINED} is the bundled model, not a run. Choose it with --model, with /model in "
+            "the workbench, or with Ctrl+O in a lesson."
+        )
+    path = _expanded(name)
+    if os.path.isfile(path / "model.bin"):  # noqa: PTH113
+        return UserError(f"{name} is for CTranslate2. attentui opens exports of --format model.")
+    if os.sep in name:
+        return UserError(f"There is no run or model at {path.absolute()}. Check the path.")
+    close = difflib.get_close_matches(name, [run.name for run in list_runs(folder)], n=1)
+    remedy = f"Did you mean {close[0]}?" if close else "`attentui runs` lists them."
+    return UserError(f"There is no run {name} in {folder}. {remedy}")
+
+
+def find_model(model: str | Path, runs_dir: str | Path | None = None) -> Run | Path:
+    """A run, or the file of an exported or bundled model."""
+    if str(model) == PRETRAINED:
+        return pretrained_folder() / "model.safetensors"
+    path = _expanded(model)
+    try:
+        return open_run(model, runs_dir)
+    except UserError:
+        if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an over-long name
+            return path.resolve()
+        raise
+
+
+def find_weights(model: str | Path, runs_dir: str | Path | None = None) -> Path:
+    found = find_model(model, runs_dir)
+    path = found.weights() if isinstance(found, Run) else found
+    if path is None:
+        raise UserError(f"The run {found.name} has no weights yet. Let it train for a moment.")
+    return path
+
+
+def list_runs(runs_dir: str | Path | None = None) -> list[Run]:
+    """The runs in the runs folder, oldest first."""
+    return _oldest_first(
+        [Run(f.parent.resolve()) for f in runs_folder(runs_dir).glob("*/run.json")]
+    )
+
+
+def live_runs() -> list[Run]:
+    """This user's runs that have a worker, wherever they are, oldest first."""
+    runs = []
+    for link in _registry().glob("*"):
+        with suppress(OSError):
+            run = Run(link.readlink())
+            if run.pid() is None:
+                link.unlink()
+            if run.pid() is not None:  # it may have been resumed between the two looks
+                register(run)
+                runs.append(run)
+    return _oldest_first(runs)
+
+
+def register(run: Run) -> None:
+    """Let `live_runs` find a run whose lock is held."""
+    with suppress(OSError):  # without a cache, the run is still found by its path
+        _registry().mkdir(parents=True, exist_ok=True)
+        name = hashlib.sha256(bytes(run.path)).hexdigest()[:16]
+        (_registry() / name).symlink_to(run.path.resolve())
+
+
+def _registry() -> Path:
+    return cache_folder() / "live"
+
+
+def _expanded(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's raises on an unknown ~name
+
+
+def _oldest_first(runs: list[Run]) -> list[Run]:
+    def created(run: Run) -> float:
+        with suppress(UserError, OSError):
+            return run.manifest().created
+        return 0.0
+
+    return sorted(runs, key=created)
+
+
+def _check_name(name: str) -> None:
+    if name.lower() == PRETRAINED:
+        raise UserError(f"The name {PRETRAINED} is reserved for the bundled model. Choose another.")
+    if (
+        not 0 < len(name) <= _LONGEST_NAME
+        or not name.isprintable()
+        or name != name.strip()
+        or name[0] in ".-~"
+        or {"/", "\\"} & set(name)
+    ):
+        raise UserError(
+            f"{name[:80]!r} cannot name a run. Use up to {_LONGEST_NAME} printable characters, "
+            "with no slash, and no leading dot, dash or tilde."
+        )

@@ -1,4 +1,0 @@
-"""The four token ids that are not text. Every vocabulary begins with them."""
-
-PAD, START, END, UNKNOWN = range(4)
-MARKS = ("<pad>", "<s>", "</s>", "<unk>")

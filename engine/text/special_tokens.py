@@ -1,0 +1,4 @@
+"""The four token ids that are not text. Every vocabulary begins with them."""
+
+PAD, START, END, UNKNOWN = range(4)
+SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>")

@@ -1,0 +1,74 @@
+"""Start the embeddings so that tokens with the same translations already lie close together.
+
+Counting which source and target tokens share a sentence pair takes a second, and yields a rough
+dictionary that gradient descent would need much of a short run to find.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from engine.batching.dataset import Dataset, Ints
+from engine.model import Transformer
+from engine.model.transformer import MultiHeadAttention
+
+_MOST_MEETINGS = 10_000_000  # of a source token with a target token
+_RANDOM_SHARE = 0.2  # keeps apart the tokens that the counts cannot tell apart
+
+
+@torch.no_grad()
+def start_aligned(model: Transformer, dataset: Dataset) -> None:
+    if not model.config.tie_embeddings or model.config.slots:
+        return
+    table = model.source_embedding.table.weight
+    affinity = _affinity(dataset, len(table))
+    # Subspace iteration. Once through the matrix draws a token to its partners; twice, to the
+    # tokens that share them.
+    vectors = torch.randn_like(table)
+    for _ in range(4):
+        once = affinity(vectors)
+        vectors = torch.linalg.qr(once + affinity(once) / 50).Q
+    vectors = vectors @ nn.init.orthogonal_(torch.empty(vectors.shape[1], table.shape[1]))
+    vectors = nn.functional.normalize(vectors - vectors.mean(dim=0))
+    table.copy_(nn.functional.normalize(vectors.lerp(table, _RANDOM_SHARE)))
+
+    # Cross-attention starts by passing on what it looks at unchanged, which is then useful.
+    for layer in model.decoder:
+        attention = layer.get_submodule("cross_attention.sublayer")
+        assert isinstance(attention, MultiHeadAttention)
+        attention.output.weight.copy_(nn.init.orthogonal_(attention.value.weight).T)
+
+
+def _affinity(dataset: Dataset, size: int) -> Callable[[Tensor], Tensor]:
+    """Multiplies by a sparse (V, V) matrix: how far beyond chance each two tokens meet."""
+    meetings = dataset.source.lengths * dataset.target.lengths
+    pairs = np.random.default_rng(0).permutation(len(dataset))
+    pairs = pairs[: 1 + np.searchsorted(meetings[pairs].cumsum(), _MOST_MEETINGS)]
+    each = [_meetings(dataset, some, size) for some in np.array_split(pairs, 32)]
+    cells, counts = np.unique(np.concatenate(each), return_counts=True)
+    cells = cells.astype(np.int64)
+    rows, columns = np.divmod(cells, size)
+    margins = np.bincount(rows, counts)[rows] * np.bincount(columns, counts)[columns]
+    strength = np.sqrt((counts - margins / counts.sum()).clip(min=0) / np.sqrt(margins))
+    kept = strength > 0
+    rows, columns, strength = rows[kept], columns[kept], strength[kept]
+    rows, columns = np.r_[rows, columns], np.r_[columns, rows]  # symmetric
+    order = rows.argsort(kind="stable")
+    entries = torch.from_numpy(columns[order])
+    row_starts = torch.from_numpy(np.searchsorted(rows[order], np.arange(size)))
+    values = torch.from_numpy(np.tile(strength, 2)[order]).float()
+    return lambda vectors: nn.functional.embedding_bag(
+        entries, vectors.contiguous(), row_starts, mode="sum", per_sample_weights=values
+    )
+
+
+def _meetings(dataset: Dataset, pairs: Ints, size: int) -> NDArray[np.unsignedinteger]:
+    """The matrix cell of every source token with every target token of its pair."""
+    source, _ = dataset.source.gather(pairs)
+    each_source = np.repeat(pairs, dataset.source.lengths[pairs])
+    target, _ = dataset.target.gather(each_source)
+    cells = np.repeat(source * size, dataset.target.lengths[each_source]) + target
+    return cells.astype(np.min_scalar_type(size * size))

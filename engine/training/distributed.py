@@ -1,0 +1,68 @@
+"""The processes that train one run together. Usually there is just one."""
+
+import gc
+import os
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from engine.config.schema import HardwareConfig
+from engine.errors import UserError
+from engine.training.ranks import RENDEZVOUS, Place
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class DistributedContext:
+    place: Place
+
+    @classmethod
+    def join(cls, place: Place) -> "DistributedContext":
+        if place.size > 1 and not distributed.is_initialized():
+            backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+            meeting = os.environ.get(RENDEZVOUS, "env://")
+            distributed.init_process_group(backend, meeting, rank=place.rank, world_size=place.size)
+        return cls(place)
+
+    def device(self, hardware: HardwareConfig) -> torch.device:
+        device = torch.device(hardware.device)
+        if device.type != "cuda" or self.place.size == 1:
+            return device
+        local = self.place.local_rank
+        if hardware.devices:
+            listed = hardware.devices.split(",")
+            if local >= len(listed):
+                raise UserError(
+                    f"There are more ranks here than --devices {hardware.devices} names. "
+                    "Use --device cuda to give each its own card."
+                )
+            return torch.device("cuda", int(listed[local]))
+        return torch.device("cuda", local % torch.cuda.device_count())
+
+    def from_leader(self, value: T | None = None) -> T:
+        """Rank 0 gives a value, and every rank gets it."""
+        box: list[Any] = [value]
+        if self.place.size > 1:
+            distributed.broadcast_object_list(box, device=torch.device("cpu"))
+        shared: T = box[0]
+        return shared
+
+    def copy_from_leader(self, tensor: Tensor) -> None:
+        if self.place.size > 1:
+            distributed.broadcast(tensor, src=0)
+
+    def total(self, tensor: Tensor) -> Tensor:
+        if self.place.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
+
+    def leave(self) -> None:
+        """Only once the learner is let go of. If its DDP module outlived the group, it would
+        end gloo's threads while holding the GIL, which they may be waiting for.
+        """
+        if self.place.size > 1:
+            gc.collect()
+            distributed.destroy_process_group()

@@ -1,5 +1,0 @@
-"""The attention explorer, and the figures and screen furniture that the lessons share with it."""
-
-from tui.explorer.screen import ExplorerScreen
-
-__all__ = ["ExplorerScreen"]

@@ -1,5 +1,0 @@
-"""Eight lessons, each a Markdown file and a figure computed from the selected model."""
-
-from tui.lessons.screen import LessonsScreen
-
-__all__ = ["LessonsScreen"]

@@ -1,0 +1,79 @@
+"""An attention map as text: whole words on both axes, and shades that read without colour."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len, set_cell_size
+from rich.text import Text
+
+from engine.decoding.results import AttentionMap
+from tui.render.colours import weight_colour
+from tui.safe_text import printable
+
+THRESHOLDS = (0.05, 0.15, 0.3, 0.5, 0.7)  # the weights at which the shade deepens
+_SHADES = {False: " ·░▒▓█", True: " .:+#@"}
+_NARROWEST_COLUMN = 3
+
+
+def shade(weight: float, ascii_only: bool = False) -> str:
+    """One character, denser for a greater weight."""
+    return _SHADES[ascii_only][bisect_right(THRESHOLDS, weight) if weight > 0 else 0]
+
+
+def cell(weight: float, width: int, *, ascii_only: bool = False, light: bool = False) -> Text:
+    """A weight as `width` shaded and coloured characters."""
+    mark = shade(weight, ascii_only)
+    return Text(mark * width, "" if mark == " " else weight_colour(weight, light))
+
+
+def legend(*, ascii_only: bool = False, light: bool = False) -> Text:
+    """Each shade beside the weight at which it starts."""
+    return Text(" ").join(
+        Text.assemble(cell(low, 2, ascii_only=ascii_only, light=light), (f" {low:.0%}", "dim"))
+        for low in THRESHOLDS
+    )
+
+
+def attention_map(
+    map: AttentionMap, width: int, *, ascii_only: bool = False, light: bool = False
+) -> Text:
+    """Columns that do not fit in `width` go on below, with the rows that look at them."""
+    if not map.rows or not map.columns:
+        return Text()
+    rows = [_fitted(word, width // 2 - 1) for word in map.rows]
+    margin = max(cell_len(word) for word in rows)
+    columns = [_fitted(word, width - margin - 1) for word in map.columns]
+    widths = [max(cell_len(word), _NARROWEST_COLUMN) for word in columns]
+    bands = list(_bands(widths, width - margin))
+    lines = []
+    for band in bands:
+        heading = "".join(f" {set_cell_size(columns[i], widths[i])}" for i in band)
+        lines.append(Text(" " * margin + heading, "bold"))
+        weights = map.weights[:, band.start : band.stop]
+        looking = (weights.max(axis=1) >= THRESHOLDS[0]).nonzero()[0].tolist()
+        for row in looking if len(bands) > 1 else range(len(rows)):
+            cells = [
+                cell(weight, widths[i], ascii_only=ascii_only, light=light)
+                for i, weight in zip(band, weights[row].tolist(), strict=True)
+            ]
+            label = Text(" " * (margin - cell_len(rows[row])) + rows[row])
+            lines.append(Text(" ").join([label, *cells]))
+        lines.append(Text())
+    for line in lines:
+        line.rstrip()
+    return Text("\n", no_wrap=True, overflow="crop").join(lines[:-1])
+
+
+def _fitted(word: str, width: int) -> str:
+    word = printable(word)
+    return word if cell_len(word) <= width else set_cell_size(word, max(width - 1, 0)) + "~"
+
+
+def _bands(widths: Sequence[int], room: int) -> Iterator[range]:
+    start = used = 0
+    for index, width in enumerate(widths):
+        if used + width + 1 > room and index > start:
+            yield range(start, index)
+            start, used = index, 0
+        used += width + 1
+    yield range(start, len(widths))

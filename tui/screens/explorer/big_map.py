@@ -1,0 +1,119 @@
+"""A map that fills its pane, with a cursor. One too large is shown a page at a time."""
+
+import math
+from dataclasses import replace
+from itertools import accumulate, pairwise
+
+from rich.cells import cell_len
+from rich.style import Style
+from rich.text import Text
+from textual.geometry import Region
+
+from engine.decoding.results import AttentionMap
+from tui.render.attention_map import THRESHOLDS, attention_map, cell, legend
+from tui.safe_text import printable
+from tui.screens.explorer.figure import CHOSEN, Canvas, Figure, label, page, stacked, widest
+from tui.screens.explorer.pixels import in_shades, tile
+from tui.screens.explorer.view import View
+
+_NARROWEST = 4  # a column; it must hold "99%"
+_TALLEST = 5
+_HEADING_LINES = 3
+
+
+def big_map(view: View, canvas: Canvas, rows_beside: int = 0) -> Figure:
+    """Its spots are (row, column). Its rows are no taller than those of a map beside it."""
+    names = [label(word, max(4, min(16, canvas.width // 4))) for word in view.map.rows]
+    margin, count = widest(names) + 1, len(view.map.columns)
+    columns = page(count, (canvas.width - margin) // _NARROWEST, view.column)
+    words = [label(view.map.columns[column]) for column in columns]
+    tall = max(1, min(_TALLEST, (canvas.height - 1) // max(len(names), rows_beside)))
+    widths = _widths(words, canvas.width - margin, liked=max(widest(words), 3 * tall) + 1)
+    starts = list(accumulate(widths, initial=margin))
+
+    lines = _headings(words, starts, view.column - columns.start, canvas.width)
+    tall = max(1, min(tall, min(widths) // 2, (canvas.height - len(lines)) // len(names)))
+    rows = page(len(names), canvas.height - len(lines), view.row)
+    title = view.place.name + (" (off)" if view.off else "")
+    figure = Figure(lines, {}, (view.row, view.column), title, view.reading())
+    for row in rows:
+        for column, start, width in zip(columns, starts, widths, strict=False):
+            figure.spots[row, column] = Region(start, len(lines), width, tall)
+        for line in range(tall):
+            middle = line == (tall - 1) // 2
+            name = names[row] if middle else ""
+            text = Text(" " * (margin - 1 - cell_len(name)))
+            text.append(name, CHOSEN if row == view.row else "").append(" ")
+            for column, width in zip(columns, widths, strict=True):
+                text.append(*_cell(view, row, column, width, middle, canvas))
+            lines.append(text)
+    for name, shown, total in (("rows", rows, len(names)), ("columns", columns, count)):
+        if len(shown) < total:
+            figure.caption += f", {name} {shown.start + 1}-{shown.stop} of {total}"
+    return figure
+
+
+def captioned_map(view: View, title: str, rows_beside: int, canvas: Canvas) -> Figure:
+    """Under its translation and its name, to stand beside another model's."""
+    above = [
+        *canvas.lines(printable(view.study.xray.sentence.text), "bold")[:3],
+        *canvas.lines(view.place.name, "dim"),
+    ]
+    figure = big_map(view, canvas.sized(height=canvas.height - len(above) - 1), rows_beside)
+    return replace(stacked(above, figure, gap=1), title=title, caption=figure.caption)
+
+
+def saved_map(view: View, model: str, canvas: Canvas) -> Figure:
+    """The whole map with no cursor, and what a reader needs to know of it."""
+    sentence = view.study.xray.sentence
+    about = [
+        Text(printable(f"{sentence.source} => {sentence.text}"), "bold"),
+        Text(f"{view.place.name}; {model}", "dim"),
+    ]
+    rows, columns = (
+        [label(word, 40) for word in side] for side in (view.map.rows, view.map.columns)
+    )
+    width = 41 * (len(columns) + 2)
+    looks = {"ascii_only": canvas.ascii_only, "light": canvas.light}
+    drawn = attention_map(AttentionMap(rows, columns, view.map.weights), width, **looks)
+    return stacked(about, drawn.split("\n"), [legend(**looks)], gap=1)
+
+
+def _widths(words: list[str], room: int, liked: int) -> list[int]:
+    """Columns as even as they can be while each holds its word; else just even."""
+    for least in range(liked, _NARROWEST - 1, -1):
+        widths = [max(least, cell_len(word) + 1) for word in words]
+        if sum(widths) <= room:
+            return widths
+    return [max(_NARROWEST, room // len(words))] * len(words)
+
+
+def _cell(
+    view: View, row: int, column: int, width: int, middle: bool, canvas: Canvas
+) -> tuple[str, Style | str]:
+    weight, hidden = float(view.map.weights[row, column]), not view.visible[row, column]
+    number = ("x" if hidden else f"{weight:.0%}") if middle else ""
+    if (row, column) == (view.row, view.column):
+        marked = f"[{number}]" if 0 < len(number) <= width - 2 else number
+        # On paper-white, reversed ink would pass for the greatest weight.
+        return marked.center(width), f"{CHOSEN} {canvas.series(1)}" if canvas.light else CHOSEN
+    if hidden:
+        return number.center(width), "dim"
+    if in_shades(canvas):
+        shaded = cell(weight, width - 1, ascii_only=canvas.ascii_only, light=canvas.light)
+        return f"{shaded.plain} ", shaded.style
+    return (number if weight >= THRESHOLDS[0] else "").center(width), tile(weight, canvas.light)
+
+
+def _headings(words: list[str], starts: list[int], chosen: int, end: int) -> list[Text]:
+    """Words wider than their columns go down like stairs, each starting over its own."""
+    columns = list(zip(words, pairwise(starts), strict=True))
+    spans = [math.ceil((cell_len(word) + 1) / (stop - start)) for word, (start, stop) in columns]
+    lines = [Text() for _ in range(min(_HEADING_LINES, max(spans)))]
+    for index, (word, (start, stop)) in enumerate(columns):
+        word = label(word, min(len(lines) * (stop - start) - 1, end - start))
+        indent = (stop - start - cell_len(word)) // 2 if len(lines) == 1 else 0
+        line = lines[index % len(lines)]
+        line.append(" " * (start + indent - line.cell_len))
+        line.append(word, CHOSEN if index == chosen else "bold")
+    return lines

@@ -1,0 +1,273 @@
+"""The attention explorer: every map of one sentence, and what happens if something is changed."""
+
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar, cast
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+
+from engine.errors import UserError
+from engine.system.paths import PRETRAINED
+from tui.safe_text import printable
+from tui.screens.explorer.big_map import big_map, captioned_map, saved_map
+from tui.screens.explorer.figure import Figure, beside
+from tui.screens.explorer.heading import model_line, model_name
+from tui.screens.explorer.overview import overview
+from tui.screens.explorer.pane import Pane
+from tui.screens.explorer.question import Place, Question, Study
+from tui.screens.explorer.rivals import beam_list, runners_up, word_table
+from tui.screens.explorer.sentence_screen import SentenceScreen, study_of
+from tui.screens.explorer.view import View
+from tui.screens.explorer.worked_cell import worked_cell
+from tui.widgets.figure import workbench
+
+_TABS = {
+    "heads": ("Heads", "See every layer and head"),
+    "map": ("Map", "See the chosen map"),
+    "cell": ("Cell", "Work the chosen cell through"),
+    "words": ("Words", "See each word's runners-up, and the beam"),
+    "other": ("Compare", "Compare with another model"),
+}
+_TITLES = {
+    "heads": "Every layer and head",
+    "map": "Map",
+    "cell": "The cell, worked through",
+    "words": "Words: Enter on a runner-up decodes on from it",
+    "beam": "The beam's best: Enter studies one",
+    "other": "Another model",
+}
+
+
+class ExplorerScreen(SentenceScreen):
+    PANES = ("heads", "map", "cell", "words", "beam")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *(
+            Binding(str(number), f"show('{pane}')", purpose, show=False)
+            for number, (pane, (_, purpose)) in enumerate(_TABS.items(), 1)
+        ),
+        Binding("enter", "open", show=False),
+        Binding("left_square_bracket", "next_map(-1)", "Previous head", show=False),
+        Binding("right_square_bracket", "next_map(1)", "Next head"),
+        Binding("space", "switch", "Off/on"),
+        Binding("0", "reset", "Reset"),
+        Binding("minus", "subwords", "Subwords"),
+    ]
+
+    def __init__(self, model: str, text: str, target: str | None = None) -> None:
+        tabs = {f"show('{pane}')": f"{i} {_TABS[pane][0]}" for i, pane in enumerate(_TABS, 1)}
+        super().__init__(model, Question(text, target), tabs, "heads")
+        self.panes = {name: Pane(title, name) for name, title in _TITLES.items()}
+        self.view: View | None = None
+        self.other_model: str | None = None
+        self.other: Study | str = ""  # the other model's answer, or why there is none
+        self._word, self._rank = (0, 0), 0  # the cursors among the words and in the beam
+
+    def compose_panes(self) -> ComposeResult:
+        yield from (self.panes[name] for name in ("heads", "map", "other", "cell"))
+        yield Container(self.panes["words"], self.panes["beam"], id="choices")
+
+    @property
+    def comparing(self) -> bool:
+        return self.pane == "other"
+
+    def models_shown(self) -> list[str]:
+        return [self.model, *([self.other_model] if self.comparing and self.other_model else [])]
+
+    async def consult(self) -> None:
+        question = self.question
+        try:
+            study = await self.compute(self.model, partial(study_of, question))
+        except UserError:
+            self._forget()
+            raise
+        if self.comparing and self.other_model:
+            untouched = Question(question.text, question.target)
+            try:
+                self.other = await self.compute(self.other_model, partial(study_of, untouched))
+            except UserError as error:
+                self.other = str(error)
+        self.heading.show(self.model, study, self.held)
+        if (old := self.view) is None:
+            self.look(View(study, study.aligned).at_strongest(0))
+            return
+        view = old.changed(study, study.counterpart(old.place, old.study))
+        if question.text != old.study.question.text:
+            view, self._word, self._rank = view.at_strongest(0), (0, 0), 0
+        self.look(view)
+
+    def _forget(self) -> None:
+        self.view = None
+        for pane in self.panes.values():
+            pane.clear()
+
+    def look(self, view: View) -> None:
+        old, self.view = self.view, view
+        panes, study = self.panes, view.study
+        fresh = old is None or (old.study, old.subwords) != (study, view.subwords)
+        if fresh or (old and old.place != view.place):
+            panes["heads"].show(partial(overview, view))
+        if fresh:
+            self._look_at_choices(view)
+        panes["cell"].show(partial(worked_cell, view))
+        if self.comparing:
+            self._look_at_both(view)
+        else:
+            panes["map"].show(partial(big_map, view))
+
+    def _compared(self, view: View) -> list[tuple[str, View]]:
+        """This model's view, and the other's counterpart of it if that model has answered."""
+        if isinstance(other := self.other, str) or self.other_model is None:
+            return [(self.model, view)]
+        theirs = view.changed(other, other.counterpart(view.place, view.study))
+        return [(self.model, view), (self.other_model, theirs)]
+
+    def _look_at_both(self, view: View) -> None:
+        shown = self._compared(view)
+        rows = max(len(each.map.rows) for _, each in shown)
+        for name, (model, each) in zip(("map", "other"), shown, strict=False):
+            self.panes[name].show(partial(captioned_map, each, model_line(model, each.study), rows))
+        if isinstance(reason := self.other, str):
+            self.panes["other"].show(lambda canvas: Figure(canvas.lines(printable(reason))))
+
+    def _look_at_choices(self, view: View) -> None:
+        study = view.study
+        row = min(self._word[0], len(view.groups(study.xray.target)) - 1)
+        self._word, self._rank = (row, self._word[1]), min(self._rank, len(study.beam) - 1)
+        self.panes["words"].show(partial(word_table, view, self._word))
+        self.panes["beam"].show(partial(beam_list, study.beam, study.xray.sentence, self._rank))
+
+    # Moving about
+
+    def set_pane(self, pane: str) -> None:
+        was_comparing = self.comparing
+        super().set_pane(pane)
+        self.heading.select(f"show('{'words' if pane == 'beam' else pane}')")
+        if self.comparing == was_comparing:
+            return
+        if self.comparing:
+            self._compare_with(self.other_model or self._likeliest_other())
+        elif self.view:
+            self.look(self.view)
+
+    def on_descendant_focus(self) -> None:
+        if self.comparing and self.focused is self.panes["map"]:  # the two maps share a cursor
+            self.set_focus(self.panes["other"])
+
+    @on(Pane.Moved)
+    def _moved(self, event: Pane.Moved) -> None:
+        if (view := self.view) is None:
+            return
+        match event.pane.id:
+            case "map" | "other":
+                self.look(view.at(view.row + event.down, view.column + event.right))
+            case "cell":  # its table has a line for each of the map's columns
+                self.look(view.at(view.row + event.right, view.column + event.down))
+            case _:
+                self._choose(view, event.pane, event.pane.figure.neighbour(event.right, event.down))
+
+    @on(Pane.Pointed)
+    def _pointed(self, event: Pane.Pointed) -> None:
+        pane, spot = event.pane, event.spot
+        if self.view is None or spot is None:
+            pane.say(pane.figure.caption)
+        elif event.clicked:
+            self._choose(self.view, pane, spot)
+            if pane.id != "map":
+                self._open(self.view, pane.id)
+        elif pane.id == "map":
+            pane.say(self.view.at(*cast("tuple[int, int]", spot)).reading())
+
+    def _choose(self, view: View, pane: Pane, spot: object) -> None:
+        match pane.id, spot:
+            case "heads", Place() as place:
+                self._look_at_map(view, place)
+            case "map" | "other", (int(row), int(column)):
+                self.look(view.at(row, column))
+            case "words", (int(row), int(place)):
+                self._word = row, place
+                self._look_at_choices(view)
+            case "beam", int(rank):
+                self._rank = rank
+                self._look_at_choices(view)
+
+    def _look_at_map(self, view: View, place: Place) -> None:
+        self.look(view.changed(place=place).at_strongest(view.row))
+
+    def action_next_map(self, step: int) -> None:
+        if view := self.view:
+            places = [place for layer in view.study.layers() for place in view.study.maps(layer)]
+            self._look_at_map(view, places[(places.index(view.place) + step) % len(places)])
+
+    def action_subwords(self) -> None:
+        if self.view:
+            self.look(self.view.in_other_units())
+
+    def action_open(self) -> None:
+        if self.view:
+            self._open(self.view, self.pane)
+
+    def _open(self, view: View, pane: str | None) -> None:
+        """Go one step deeper, from whatever the pane's cursor is on."""
+        asked = view.study.question
+        if pane in ("heads", "map"):
+            self.action_show("map" if pane == "heads" else "cell")
+        elif pane == "beam":
+            self._steer(replace(asked, rank=self._rank))
+        elif pane == "words":
+            row, place = cast("tuple[int, int]", self.panes["words"].figure.chosen)
+            if place:
+                position, rivals = runners_up(view, row)
+                prefix = (*view.study.xray.sentence.target_ids[:position], rivals[place - 1].id)
+                self._word, self._rank = (row, 0), 0
+                self._steer(replace(asked, prefix=prefix, rank=None))
+
+    # What if
+
+    def _steer(self, question: Question) -> None:
+        """From here on the model writes, so a translation of the user's own is dropped."""
+        self.heading.write(question.text)
+        self.ask(replace(question, target=None))
+
+    def action_switch(self) -> None:
+        if view := self.view:
+            heads, off = frozenset(view.study.heads(view.place)), self.question.off
+            self.ask(replace(self.question, off=off - heads if heads <= off else off | heads))
+
+    def action_reset(self) -> None:
+        self._steer(Question(self.question.text))
+
+    # Two models
+
+    def action_choose_model(self) -> None:
+        if self.comparing:
+            self.choose_model(f"Compare {model_name(self.model)} with...", self._compare_with)
+        else:
+            super().action_choose_model()
+
+    def _likeliest_other(self) -> str:
+        """Another run, such as the demo's second, or else the pretrained model."""
+        models = (model for _, model in workbench(self).model_choices())
+        return next((model for model in models if model != self.model), PRETRAINED)
+
+    def _compare_with(self, model: str) -> None:
+        self.other_model, self.other = model, f"Loading {model_name(model)}..."
+        if self.view:
+            self.look(self.view)
+        self.ask(self.question)
+
+    def use_model(self, model: str) -> None:
+        self._forget()  # its heads and tokens mean nothing to another model
+        super().use_model(model)
+
+    def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
+        if (view := self.view) is None:
+            return None
+        pane = self.panes[self.pane]
+        if self.pane not in ("map", "other"):
+            return self.pane, pane.titled(colourless)
+        shown = self._compared(view) if self.comparing else [(self.model, view)]
+        maps = [saved_map(v, model_line(model, v.study), pane.canvas()) for model, v in shown]
+        return view.place.name, beside(maps, gap=4)
