@@ -19,6 +19,7 @@ class Reason(StrEnum):
     MALFORMED = "malformed"
     OVER_LONG = "over-long"
     DUPLICATE = "duplicate"
+    HELD_OUT = "held-out"  # A training pair that is also in the dev or test file.
 
 
 # A line number, with the raw pair found there or the reason why there is none.
@@ -49,7 +50,7 @@ class Dropped:
     reason: Reason
     file: str
     count: int
-    lines: tuple[int, ...]  # The first few, counted from 1.
+    lines: tuple[int, ...]  # The first few, counted from 1, where they are known.
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ _REASONS = {
     Reason.MALFORMED: "malformed (a separator too many or too few, or a broken record)",
     Reason.OVER_LONG: f"over-long (above {MAX_SENTENCE_CHARACTERS:,} characters)",
     Reason.DUPLICATE: "duplicate",
+    Reason.HELD_OUT: "also in the dev or test file",
 }
 
 
@@ -65,7 +66,8 @@ def _facts(corpus: Corpus) -> list[tuple[str, Text]]:
 def _describe(drop: Dropped, name_file: bool) -> str:
     lines = ", ".join(map(str, drop.lines)) + (", ..." if drop.count > len(drop.lines) else "")
     where = f" of {drop.file}" if name_file else ""
-    return f"{drop.count:,} {_REASONS[drop.reason]}: line{'s' * (drop.count > 1)} {lines}{where}"
+    at = f": line{'s' * (drop.count > 1)} {lines}" if drop.lines else ""
+    return f"{drop.count:,} {_REASONS[drop.reason]}{at}{where}"
 
 
 def _chart(histogram: Histogram, language: str, block: str, width: int) -> Text:
