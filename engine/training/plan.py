@@ -43,6 +43,12 @@ class Plan:
     def parameters(self) -> int:
         return count_parameters(self.config.model, self.sizes)
 
+    def corpus(self, progress: Progress = silent) -> CachedCorpus:
+        """This run's training and dev pairs, the same in every process that has the plan."""
+        corpus = CachedCorpus(self.config.data, progress)
+        self.facts.require_same(corpus.facts().fingerprint, self.config.data.data)
+        return corpus
+
     def metadata(self, step: int) -> Metadata:
         return Metadata(config=self.config, corpus=self.facts, tokenizer=self.tokenizer, step=step)
 
@@ -96,8 +102,7 @@ def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
     if known := _known_plan(run, checkpoint):
         hardware = _hardware_on_resume(run, known.config.hardware, sharing)
         plan = dataclasses.replace(known, config=replace(known.config, hardware=hardware))
-        corpus = CachedCorpus(plan.config.data, progress)
-        plan.facts.require_same(corpus.facts().fingerprint, plan.config.data.data)
+        corpus = plan.corpus(progress)
     else:
         plan, corpus = make_plan(run.settings(), progress, sharing)
     write_json(run.tokenizer_file, plan.tokenizer)
