@@ -1,4 +1,4 @@
-"""Xiong et al.'s result, live: FG needs warm-up, and PreLN does not."""
+"""Two comparisons of FG with PreLN: the demo, and Xiong et al.'s result that FG needs warm-up."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,10 +6,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from engine.config.parsing import merged
 from engine.config.schema import Settings
-from engine.runs import Run, create_run, launch, list_runs
+from engine.runs import Run, list_runs
+from engine.runs.groups import numbered, start_group
 from engine.runs.history import History
 from engine.system.machine import usable_cores
+
+_DEMO: dict[str, Settings] = {"demo-fg": {"arch": "fg"}, "demo-preln": {"arch": "preln"}}
+
+
+def start_demo(settings: Settings | None = None, runs_dir: str | Path | None = None) -> list[Run]:
+    """FG and PreLN on the synthetic corpus: the pair that is live, or else a new pair."""
+    names = {run: run.name.rpartition("-") for run in list_runs(runs_dir)}
+    demos = {run: number for run, (stem, _, number) in names.items() if stem in _DEMO}
+    if live := [number for run, number in demos.items() if run.pid() is not None]:
+        return [run for run, number in demos.items() if number == live[-1]]
+    shared = merged({"data": "demo", "minutes": 2.0}, settings or {})
+    return start_group(numbered(_DEMO, runs_dir), shared, runs_dir)
 
 
 class Arm(NamedTuple):
@@ -59,16 +73,8 @@ class Outcome(NamedTuple):
 def start_warmup(settings: Settings | None = None, runs_dir: str | Path | None = None) -> list[Run]:
     """Start a detached run for each of WARMUP_ARMS. `settings`, such as the seed, go to all."""
     shared = WARMUP_SETTINGS | {"threads": max(1, min(4, usable_cores() // 3))} | (settings or {})
-    taken = {run.name for run in list_runs(runs_dir)}
-    number = 1
-    while any(f"{arm.name}-{number}" in taken for arm in WARMUP_ARMS):
-        number += 1
-    runs = [
-        create_run(shared | arm.settings, f"{arm.name}-{number}", runs_dir) for arm in WARMUP_ARMS
-    ]
-    for run in runs:
-        launch(run)
-    return runs
+    arms = {arm.name: arm.settings for arm in WARMUP_ARMS}
+    return start_group(numbered(arms, runs_dir), shared, runs_dir)
 
 
 def warmup_outcomes(histories: Sequence[History]) -> list[Outcome]:

@@ -36,18 +36,7 @@ class RunView:
 
     def as_of(self, step: int) -> "RunView":
         """What was known of the run at that step."""
-        whole = self.history
-        count = int(whole.step.searchsorted(step, side="right"))
-        history = History(
-            step=whole.step[:count],
-            loss=whole.loss[:count],
-            lr=whole.lr[:count],
-            seconds=whole.seconds[:count],
-            evaluations=tuple(record for record in whole.evaluations if record.step <= step),
-            gradients=tuple(record for record in whole.gradients if record.step <= step),
-            pinned=tuple(record for record in whole.pinned if record.step <= step),
-        )
-        return replace(self, history=history)
+        return replace(self, history=self.history.until(step))
 
 
 class RunWatcher:

@@ -1,4 +1,4 @@
-"""A run's loss, learning rate and dev BLEU as a picture."""
+"""A run's plots as a picture."""
 
 import warnings
 from pathlib import Path
@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from engine.runs import Run
 from engine.runs.history import HistoryReader
+from engine.runs.metrics import PLOTS
 from engine.system.files import replacing
 
 _SOFTWARE = "attentui"
@@ -16,24 +17,21 @@ _SOFTWARE = "attentui"
 
 def write(run: Run, out: Path) -> None:
     history, corpus = HistoryReader(run).read(), run.corpus()
-    evaluated = [record.step for record in history.evaluations]
-    figure = Figure(figsize=(12, 3.8), layout="constrained")
+    figure = Figure(figsize=(4 * len(PLOTS), 3.8), layout="constrained")
     figure.suptitle(f"{run.name} on {corpus.name}" if corpus else run.name, parse_math=False)
-    loss, rate, bleu = figure.subplots(1, 3, sharex=True)
-
-    loss.plot(history.step, history.loss, linewidth=0.8, label="training")
-    dev_losses = np.array([record.dev_loss for record in history.evaluations], dtype=float)
-    loss.plot(evaluated, dev_losses, "o-", markersize=4, label="dev")
-    if len(skipped := history.step[np.isnan(history.loss)]):
-        top = loss.get_xaxis_transform()
-        loss.plot(skipped, np.full_like(skipped, 0.97), "rx", transform=top, label="not finite")
-    loss.legend(loc="upper right")
-    rate.plot(history.step, history.lr)
-    scores = np.array([record.dev_bleu for record in history.evaluations], dtype=float)
-    bleu.plot(evaluated, scores, "o-", markersize=4, color="C1")
-    titles = "Loss (nats per token)", "Learning rate", "Dev BLEU (greedy)"
-    for axes, title in zip((loss, rate, bleu), titles, strict=True):
-        axes.set(title=title, xlabel="step")
+    for axes, plot in zip(figure.subplots(1, len(PLOTS), sharex=True), PLOTS, strict=True):
+        if plot.train:
+            values = history.columns[plot.train]
+            axes.plot(history.step, values, linewidth=0.8, label="training")
+            if len(bad := history.step[np.isnan(values)]):
+                top = axes.get_xaxis_transform()
+                axes.plot(bad, np.full_like(bad, 0.97), "rx", transform=top, label="not finite")
+        if plot.dev:
+            scores = history.evaluated(plot.dev)
+            axes.plot(history.evaluated("step"), scores, "C1o-", markersize=4, label="dev")
+        if len(axes.lines) > 1:
+            axes.legend(loc="upper right")
+        axes.set(title=plot.title + f" ({plot.remark})" * bool(plot.remark), xlabel="step")
         axes.set_ylim(bottom=0)
         axes.grid(alpha=0.3)
 

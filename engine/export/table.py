@@ -8,9 +8,8 @@ from pathlib import Path
 
 from engine.runs import Run, StepRecord
 from engine.runs.history import LineFollower
+from engine.runs.metrics import SCALARS
 from engine.system.files import replacing
-
-_COLUMNS = ("step", "loss", "lr", "seconds", "tokens", "grad_norm", "dev_loss", "dev_bleu")
 
 
 def write(run: Run, out: Path) -> None:
@@ -21,15 +20,15 @@ def write(run: Run, out: Path) -> None:
     layers = [layer for record in first for layer in record.layer_grad_norms or {}]
     with replacing(out) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
-        table.writerow([*_COLUMNS, *("grad_norm_" + re.sub(r"\W", "_", name) for name in layers)])
+        table.writerow([*SCALARS, *("grad_norm_" + re.sub(r"\W", "_", name) for name in layers)])
         for record in itertools.chain(first, records):
-            cells = {name: getattr(record, name) for name in _COLUMNS}
+            cells = {name: getattr(record, name) for name in SCALARS}
             cells["loss"] = math.nan if record.loss is None else record.loss
             table.writerow([*cells.values(), *map((record.layer_grad_norms or {}).get, layers)])
 
 
 def wrote(out: Path) -> bool:
-    heading = ",".join(_COLUMNS).encode()
+    heading = b"step,loss,lr,seconds,tokens,grad_norm,"  # how every version's export begins
     if not out.is_file():
         return False
     with out.open("rb") as file:

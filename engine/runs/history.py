@@ -1,7 +1,7 @@
 """Follow a run's growing logs, noticing when a resume has cut them back."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
@@ -12,26 +12,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.runs.folder import Run
-from engine.runs.metrics import PinRecord, StepRecord
+from engine.runs.metrics import PLOTS, PinRecord, StepRecord
 
 Record = TypeVar("Record")
 Column = NDArray[np.float64]
 
 _CHUNK = 1 << 20  # bytes; short enough for other threads to get their turn
-_COLUMNS = ("step", "loss", "lr", "seconds")
+_COLUMNS = ("step", "seconds", *(plot.train for plot in PLOTS if plot.train))
 
 
 @dataclass(frozen=True)
 class History:
-    """A run so far. The four columns have an entry for every step; a bad loss is NaN."""
+    """A run so far. Each column has an entry for every step, and a missing number is NaN."""
 
-    step: Column = field(default_factory=lambda: np.empty(0))
-    loss: Column = field(default_factory=lambda: np.empty(0))
-    lr: Column = field(default_factory=lambda: np.empty(0))
-    seconds: Column = field(default_factory=lambda: np.empty(0))
+    columns: Mapping[str, Column] = field(
+        default_factory=lambda: {name: np.empty(0) for name in _COLUMNS}
+    )
     evaluations: tuple[StepRecord, ...] = ()  # the steps with dev_loss and dev_bleu
     gradients: tuple[StepRecord, ...] = ()  # the steps with layer_grad_norms
     pinned: tuple[PinRecord, ...] = ()
+
+    def __getattr__(self, name: str) -> Column:
+        """A column, as in `history.loss`."""
+        if name not in _COLUMNS:
+            raise AttributeError(name)
+        return self.columns[name]
+
+    def evaluated(self, name: str) -> Column:
+        """One field of each evaluation."""
+        return np.array([getattr(record, name) for record in self.evaluations], np.float64)
+
+    def until(self, step: int) -> "History":
+        count = int(self.step.searchsorted(step, side="right"))
+        return History(
+            {name: column[:count] for name, column in self.columns.items()},
+            tuple(record for record in self.evaluations if record.step <= step),
+            tuple(record for record in self.gradients if record.step <= step),
+            tuple(record for record in self.pinned if record.step <= step),
+        )
 
 
 class HistoryReader:
@@ -48,7 +66,7 @@ class HistoryReader:
             self._pins.rewind()
             self._history = History()
         old = self._history
-        columns = {name: [getattr(old, name)] for name in _COLUMNS}
+        columns = {name: [column] for name, column in old.columns.items()}
         evaluations, gradients = list(old.evaluations), list(old.gradients)
         for records in self._steps.new_records():
             for name, parts in columns.items():
@@ -58,7 +76,7 @@ class HistoryReader:
         pinned = [record for records in self._pins.new_records() for record in records]
         if len(columns["step"]) > 1 or pinned:
             self._history = History(
-                **{name: np.concatenate(parts) for name, parts in columns.items()},
+                {name: np.concatenate(parts) for name, parts in columns.items()},
                 evaluations=tuple(evaluations),
                 gradients=tuple(gradients),
                 pinned=(*old.pinned, *pinned),

@@ -1,4 +1,10 @@
-"""What a run measures as it trains."""
+"""What a run measures as it trains, and how that is plotted.
+
+A number added to StepRecord reaches metrics.jsonl, the CSV export and TensorBoard. An entry added
+to PLOTS reaches History, the PNG export and the workbench's charts.
+"""
+
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,6 +21,25 @@ class StepRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     layer_grad_norms: dict[str, float | None] | None = None  # "encoder.1" and so on; now and then
     dev_loss: float | None = None
     dev_bleu: float | None = None
+
+
+SCALARS = tuple(name for name in StepRecord.__struct_fields__ if name != "layer_grad_norms")
+
+
+class Plot(NamedTuple):
+    name: str
+    title: str
+    remark: str = ""  # follows the title where there is room
+    train: str | None = None  # a field of StepRecord that every step has
+    dev: str | None = None  # a field that only evaluated steps have
+    noisy: bool = False  # whether smoothing and a logarithmic axis are offered
+
+
+PLOTS = (
+    Plot("loss", "Loss", "nats per token", train="loss", dev="dev_loss", noisy=True),
+    Plot("bleu", "Dev BLEU", "greedy", dev="dev_bleu"),
+    Plot("rate", "Learning rate", train="lr"),
+)
 
 
 class PinRecord(Struct, frozen=True):

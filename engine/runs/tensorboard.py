@@ -5,9 +5,9 @@ from importlib.util import find_spec
 
 from engine.errors import UserError
 from engine.runs.folder import Run
-from engine.runs.metrics import StepRecord
+from engine.runs.metrics import SCALARS, StepRecord
 
-_SCALARS = ("loss", "lr", "grad_norm", "dev_loss", "dev_bleu")
+_LOGGED = [name for name in SCALARS if name not in ("step", "seconds", "tokens")]
 
 
 def require_tensorboard() -> None:
@@ -25,7 +25,7 @@ class TensorBoard:
 
     def add(self, records: Sequence[StepRecord]) -> None:
         for record in records:
-            for name in _SCALARS:
+            for name in _LOGGED:
                 if (value := getattr(record, name)) is not None:
                     self._writer.add_scalar(name, value, record.step)
         self._writer.flush()

@@ -24,11 +24,11 @@ def demo(
 ) -> None:
     """Watch FG and PreLN learn the synthetic demo corpus."""
     from engine.config.parsing import from_assignments, merged
-    from tui.demo import start_demo
+    from engine.experiments import start_demo
 
     require_terminal("`attentui train --data demo` trains without one.")
     budget = given(minutes=minutes, epochs=epochs, steps=steps)
-    runs = start_demo(runs_dir, merged(budget, from_assignments(assignments or [])))
+    runs = start_demo(merged(budget, from_assignments(assignments or [])), runs_dir)
     open_on(runs, runs_dir, ascii_only)
 
 

@@ -12,13 +12,13 @@ from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
 from engine.errors import UserError
+from engine.experiments import start_demo
 from engine.runs import Run
 from engine.runs.registry import find_model
 from engine.system import machine
 from engine.system.paths import PRETRAINED
 from tui.commands import COMMANDS, one_of
 from tui.controls import control
-from tui.demo import start_demo
 from tui.render.canvas import Canvas
 from tui.render.status import details, status_lines
 from tui.screens.live import LiveScreen
@@ -125,7 +125,7 @@ class MainScreen(LiveScreen):
             self.zoom("gradients")
 
     async def do_demo(self, _: str) -> None:
-        self.open(await asyncio.to_thread(start_demo, workbench(self).runs_dir))
+        self.open(await asyncio.to_thread(start_demo, None, workbench(self).runs_dir))
 
     async def do_model(self, argument: str) -> None:
         if argument:

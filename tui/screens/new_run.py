@@ -5,7 +5,6 @@ import glob
 import os
 from collections.abc import Sequence
 from functools import cache, partial
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -27,8 +26,8 @@ from engine.corpus import Corpus, load_corpus
 from engine.corpus.downloads import DOWNLOADS
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
-from engine.runs import Run, create_run, delete, launch
-from engine.system.machine import usable_cores
+from engine.runs import Run
+from engine.runs.groups import Member, start_group
 from tui.render.corpus_report import corpus_report
 from tui.safe_text import printable, printable_lines
 from tui.screens.brisk import Brisk
@@ -200,8 +199,12 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
                 self._reported = ()
                 self._inspect(may_download=True)  # the file may have been mended meanwhile
                 raise UserError("The corpus could not be read: the cause is below.")
-            plans = _plans(settings, self._value("arch").split(), self._value("name"))
-            runs = await asyncio.to_thread(_launch, plans, workbench(self).runs_dir)
+            name, architectures = self._value("name"), self._value("arch").split()
+            members: list[Member] = [(name or None, {})]
+            if len(architectures) > 1:
+                members = [(f"{name}-{a}" if name else None, {"arch": a}) for a in architectures]
+            shared = {"arch": architectures[0]} | settings
+            runs = await asyncio.to_thread(start_group, members, shared, workbench(self).runs_dir)
         except UserError as error:
             self._error.update(printable_lines(str(error)))
             self._error.scroll_visible(animate=False)
@@ -213,28 +216,6 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
 def _reading(settings: Settings) -> tuple[str | None, ...]:
     """The settings that decide which pairs are read."""
     return tuple(settings.get(name) for name in ("data", "langs", "encoding", "columns"))
-
-
-def _plans(settings: Settings, architectures: list[str], name: str) -> list[tuple[Settings, str]]:
-    if len(architectures) == 1:
-        return [({"arch": architectures[0]} | settings, name)]
-    shared = {"threads": max(1, usable_cores() // len(architectures))} | settings
-    return [(shared | {"arch": arch}, name and f"{name}-{arch}") for arch in architectures]
-
-
-def _launch(plans: list[tuple[Settings, str]], runs_dir: Path) -> list[Run]:
-    """All of the runs, or none."""
-    runs: list[Run] = []
-    try:
-        for settings, name in plans:
-            runs.append(create_run(settings, name or None, runs_dir))
-    except UserError:
-        for run in runs:
-            delete(run)
-        raise
-    for run in runs:
-        launch(run)
-    return runs
 
 
 def _row(label: str, *fields: Widget) -> Widget:
