@@ -32,6 +32,7 @@ pretrained: .venv/.installed
 	$(STAGE)/recipe.toml --name stage-1
 	$(STAGE)/polish.toml --name stage-2 --init stage-1
 	$(BIN)/attentui export stage-2 --format model --out pretrained.safetensors
+	cp "$${ATTENTUI_RUNS:-checkpoints}/stage-2/seen.npz" seen.npz
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'

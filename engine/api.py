@@ -1,12 +1,13 @@
 """Train and load models from Python. docs/api.md has examples."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.config.parsing import checked
 from engine.errors import UserError
 from engine.runs import Run, create_run, delete, open_run
+from engine.runs.cache import prune_cache
 from engine.runs.control import claim
 from engine.runs.writer import OnStatus
 from engine.system.paths import PRETRAINED
@@ -64,12 +65,25 @@ def load(
     return Translator.load(where, runs_dir, str(choose_device(device)))
 
 
-def resolve(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> dict[str, Any]:
-    """Every setting that a run would get here, and its number of `parameters`. Trains nothing."""
+def resolve(
+    settings: Mapping[str, Any],
+    runs_dir: str | Path | None = None,
+    on_note: Callable[[str], None] | None = None,
+) -> dict[str, Any]:
+    """Every setting that a run would get here, and its number of `parameters`. Trains nothing.
+
+    `on_note` is called with each warning that the run would give about its corpus.
+    """
     from engine.runs.registry import located
     from engine.training.plan import make_plan
 
-    plan, _ = make_plan(located(settings, runs_dir))
+    try:
+        plan, _ = make_plan(located(settings, runs_dir))
+    finally:
+        prune_cache()  # no run has claimed what was just cached
+    if on_note:
+        for note in plan.facts.notes:
+            on_note(note)
     source, target = plan.sizes
     sizes = {"source_vocabulary": source, "target_vocabulary": target}
     return plan.config.flat() | sizes | {"parameters": plan.parameters}

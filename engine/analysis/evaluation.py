@@ -1,21 +1,24 @@
 """How good a model is on held-out pairs: loss, BLEU and chrF, and whether a gap is real."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import torch
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 from sacrebleu.significance import PairedTest
+from torch.nn.functional import cross_entropy
 
+from engine.analysis.bleu_tokenizers import tokenizer_for
 from engine.corpus import Pair
 from engine.decoding.results import DEFAULT_BEAM
 from engine.decoding.translator import Translator
 from engine.errors import UserError
 from engine.model import Tokens
 from engine.progress import Progress, silent
-from engine.text.special_tokens import PAD, START
+from engine.text.special_tokens import PAD
 from engine.text.words import bare_words
 
 # What a score overlooks. A model that cannot write capitals is not marked down for their lack.
@@ -45,7 +48,16 @@ class Evaluation:
     loss: float  # nats per target token, without label smoothing
     signature: str  # sacreBLEU's
     ignoring: Leniency
+    tokenize: str  # the name of sacreBLEU's tokenizer
     samples: list[Sample]  # every pair, in order
+
+    def bleu_of(self, chosen: Iterable[bool]) -> float | None:
+        """On the same terms, over some of the pairs. None if none is chosen."""
+        samples = list(compress(self.samples, chosen))
+        if not samples:
+            return None
+        outputs, references = [s.translation for s in samples], [s.reference for s in samples]
+        return _corpus_bleu(outputs, references, self.ignoring, self.tokenize)
 
     def worst(self, count: int) -> list[Sample]:
         return sorted(self.samples, key=lambda sample: sample.chrf)[:count]
@@ -69,7 +81,9 @@ def evaluate(
     beam: int = DEFAULT_BEAM,
     ignoring: Leniency | None = None,
     progress: Progress = silent,
+    tokenize: str | None = None,
 ) -> Evaluation:
+    """`tokenize` names sacreBLEU's tokenizer. By default it suits the references' script."""
     if not pairs:
         raise UserError("There are no pairs to score in that split. Choose another with --split.")
     ignoring = ignoring or leniency(translator)
@@ -79,7 +93,8 @@ def evaluate(
         progress("Translating", start, len(pairs))
         lines = sources[start : start + _LINES_BETWEEN_REPORTS]
         outputs += [translation.text for translation in translator.translate_many(lines, beam)]
-    bleu, chrf = _bleu(ignoring), CHRF(lowercase=ignoring != "nothing")
+    tokenize = tokenize or tokenizer_for(references)
+    bleu, chrf = _bleu(ignoring, tokenize), CHRF(lowercase=ignoring != "nothing")
     found, wanted = _as_scored(outputs, ignoring), _as_scored(references, ignoring)
     each = [chrf.sentence_score(f, [w]).score for f, w in zip(found, wanted, strict=True)]
     return Evaluation(
@@ -88,21 +103,21 @@ def evaluate(
         loss=mean_loss(translator, pairs),
         signature=str(bleu.get_signature()),
         ignoring=ignoring,
+        tokenize=tokenize,
         samples=list(map(Sample, sources, references, outputs, each)),
     )
 
 
 def greedy_bleu(translator: Translator, pairs: Sequence[Pair]) -> float:
     """The quick score that training follows."""
-    ignoring = leniency(translator)
     outputs = [t.text for t in translator.translate_many([pair[0] for pair in pairs], beam=1)]
-    references = _as_scored([pair[1] for pair in pairs], ignoring)
-    return _bleu(ignoring).corpus_score(_as_scored(outputs, ignoring), [references]).score
+    references = [pair[1] for pair in pairs]
+    return _corpus_bleu(outputs, references, leniency(translator), tokenizer_for(references))
 
 
 @torch.inference_mode()
 def mean_loss(translator: Translator, pairs: Sequence[Pair]) -> float:
-    """Over the pairs that are short enough for the model to take whole."""
+    """Cross-entropy in nats per target token, over the pairs that the model can take whole."""
     model, tokenizer = translator.model, translator.tokenizer
     device = next(model.parameters()).device
     sources = tokenizer.encode_sources([pair[0] for pair in pairs])
@@ -117,12 +132,10 @@ def mean_loss(translator: Translator, pairs: Sequence[Pair]) -> float:
         size = max(1, _TOKENS_AT_ONCE // len(waiting[-1][1]))
         batch, waiting[-size:] = waiting[-size:], []
         source = Tokens.padded([source for source, _ in batch], device)
-        fed = Tokens.padded([[START, *target[:-1]] for _, target in batch], device)
-        labels = Tokens.padded([target for _, target in batch], device).ids
-        logits = model.logits(model(source, fed)[labels != PAD]).float()
-        total += torch.nn.functional.cross_entropy(logits, labels[labels != PAD]).item() * len(
-            logits
-        )
+        target = Tokens.padded([target for _, target in batch], device)
+        real = target.ids != PAD
+        logits = model.logits(model(source, target.shifted_right())[real]).float()
+        total += cross_entropy(logits, target.ids[real], reduction="sum").item()
     return total / count if count else float("nan")
 
 
@@ -137,13 +150,22 @@ def compare(first: Evaluation, second: Evaluation) -> Comparison:
         return Comparison(0.0, 1.0, significant=False)
     references = [_as_scored([sample.reference for sample in first.samples], ignoring)]
     systems: list[tuple[str, Sequence[str]]] = [("first", ours), ("second", theirs)]
-    _, results = PairedTest(systems, {"bleu": _bleu(ignoring)}, references, test_type="bs")()
+    metric = _bleu(ignoring, first.tokenize)
+    _, results = PairedTest(systems, {"bleu": metric}, references, test_type="bs")()
     p_value = float(results["BLEU"][1].p_value)  # type: ignore[union-attr, arg-type]
     return Comparison(difference, p_value, p_value < SIGNIFICANCE_LEVEL)
 
 
-def _bleu(ignoring: Leniency) -> BLEU:
-    return BLEU(lowercase=ignoring != "nothing", force=True)
+def _bleu(ignoring: Leniency, tokenize: str) -> BLEU:
+    # `force` only silences a warning about text that looks tokenized already.
+    return BLEU(lowercase=ignoring != "nothing", tokenize=tokenize, force=True)
+
+
+def _corpus_bleu(
+    outputs: list[str], references: list[str], ignoring: Leniency, tokenize: str
+) -> float:
+    found, wanted = _as_scored(outputs, ignoring), _as_scored(references, ignoring)
+    return _bleu(ignoring, tokenize).corpus_score(found, [wanted]).score
 
 
 def _as_scored(texts: list[str], ignoring: Leniency) -> list[str]:

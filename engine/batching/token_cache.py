@@ -3,31 +3,35 @@
 import gc
 import hashlib
 import itertools
+import os
+import re
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import metadata
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 import numpy as np
-from filelock import FileLock
 from numpy.typing import NDArray
 
 from engine.batching.dataset import Dataset, Side
 from engine.config.schema import DataConfig
 from engine.corpus import Corpus, Pair, fingerprint, load_corpus
-from engine.corpus.facts import CorpusFacts
+from engine.corpus.facts import CorpusFacts, notes_on
+from engine.corpus.seen import SEEN_FILE, SeenSentences
+from engine.corpus.splitting import holding_out_unseen
 from engine.errors import UserError
 from engine.progress import Progress, silent
+from engine.system.cache import KEY_LENGTH, entries_folder, using
 from engine.system.files import read_json, replacing, write_json
-from engine.system.paths import cache_folder
 from engine.text.tokenizer import Tokenizer
 from engine.text.words import bare_words
 
 T = TypeVar("T")
 
-_CACHE_VERSION = 1  # raise it when the same files and settings would give other tokens
 _PAIRS_AT_ONCE = 20_000
 
 
@@ -44,19 +48,41 @@ def _without_garbage_collection() -> Iterator[None]:
 
 
 class CachedCorpus:
-    """Gives what training needs of a corpus, and parses it only if the cache cannot."""
+    """Gives what training needs of a corpus, and parses it only if the cache cannot.
 
-    def __init__(self, config: DataConfig, progress: Progress = silent) -> None:
-        self._config, self._progress = config, progress
+    `inherited` is what the starting model of a fine-tune has seen, which is never held out.
+    """
+
+    def __init__(
+        self,
+        config: DataConfig,
+        progress: Progress = silent,
+        inherited: SeenSentences | None = None,
+    ) -> None:
+        self._config, self._progress, self._inherited = config, progress, inherited
         self._options = {"encoding": config.encoding, "columns": config.columns}
-        self._fingerprint = fingerprint(
+        self.fingerprint = fingerprint(
             config.data, config.langs, **self._options, progress=progress
         )
-        self._folder = cache_folder() / "tokens" / _key(self._fingerprint, config.max_words)
-        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds the user's text
+        avoided = inherited and inherited.hashes.data
+        self.folder = entries_folder() / _key(self.fingerprint, config.max_words, avoided)
 
     def facts(self) -> CorpusFacts:
-        return self._cached("facts", CorpusFacts, self._gather_facts)
+        # The facts name the corpus and the files that were not read, which the fingerprint omits.
+        key = _key(os.fsencode(self._config.data), _listing(Path(self._config.data)))
+        return self._cached(f"facts-{key}", CorpusFacts, self._gather_facts)
+
+    def training_sentences(self) -> SeenSentences:
+        path = self.folder / SEEN_FILE
+        with using(self.folder):
+            with suppress(UserError):  # a damaged file is made again
+                if seen := SeenSentences.load(path):
+                    return seen
+            pairs = self._train
+            self._progress("Hashing the training pairs", 0, None)
+            seen = SeenSentences.of(pairs)
+            seen.save(path)
+        return seen
 
     def dev_pairs(self) -> list[Pair]:
         return self._cached("dev", list[Pair], lambda: list(self._split("dev")))
@@ -73,13 +99,13 @@ class CachedCorpus:
     def dataset(self, tokenizer: Tokenizer, max_length: int) -> Dataset:
         """The training pairs with at most `max_length` tokens a side."""
         name = f"ids-{_key(tokenizer, max_length)}"
-        paths = [self._folder / f"{name}-{part}.npy" for part in ("source", "target", "lengths")]
-        with FileLock(self._folder / "lock"):
+        paths = [self.folder / f"{name}-{part}.npy" for part in ("source", "target", "lengths")]
+        with using(self.folder):
             if not all(map(_is_whole, paths)):
                 for path, array in zip(paths, self._encode(tokenizer, max_length), strict=True):
                     with replacing(path) as scratch, scratch.open("wb") as file:
                         np.save(file, array)
-        source, target, lengths = (np.asarray(np.load(path, mmap_mode="r")) for path in paths)
+            source, target, lengths = (np.asarray(np.load(path, mmap_mode="r")) for path in paths)
         if not lengths.size:
             raise UserError(f"Every pair is over {max_length} tokens long. Raise max_length.")
         return Dataset(Side(source, lengths[0]), Side(target, lengths[1]))
@@ -87,7 +113,10 @@ class CachedCorpus:
     @cached_property
     def _corpus(self) -> Corpus:
         data, langs = self._config.data, self._config.langs
-        return load_corpus(data, langs, **self._options, progress=self._progress)
+        corpus = load_corpus(data, langs, **self._options, progress=self._progress)
+        if self._inherited:
+            return holding_out_unseen(corpus, self._inherited, self._progress)
+        return corpus
 
     @cached_property
     def _train(self) -> Sequence[Pair]:
@@ -100,16 +129,14 @@ class CachedCorpus:
 
     def _gather_facts(self) -> CorpusFacts:
         corpus = self._corpus
-        notes = [
-            f"Left out {dropped.count:,} {dropped.reason} lines of {dropped.file}."
-            for dropped in corpus.report.dropped
-            if dropped.reason != "heading"
-        ]
+        notes = notes_on(corpus.report)
         if long := len(corpus.train) - len(self._train):
             notes.append(f"Left out {long:,} pairs of over {self._config.max_words} words.")
+        if self._inherited:
+            notes += _notes_on_seen(corpus, self._inherited)
         return CorpusFacts(
             name=corpus.name,
-            fingerprint=self._fingerprint,
+            fingerprint=self.fingerprint,
             source_language=corpus.source_language,
             target_language=corpus.target_language,
             synthetic=corpus.synthetic,
@@ -137,8 +164,8 @@ class CachedCorpus:
         return [np.concatenate(parts, axis=-1) for parts in (sources, targets, lengths)]
 
     def _cached(self, name: str, kind: type[T], make: Callable[[], T]) -> T:
-        path = self._folder / f"{name}.json"
-        with FileLock(self._folder / "lock"):  # of two runs started together, one does the work
+        path = self.folder / f"{name}.json"
+        with using(self.folder):  # of two runs started together, one does the work
             value = None
             with suppress(UserError):  # a damaged file is made again
                 value = read_json(path, kind)
@@ -161,5 +188,41 @@ def _is_whole(array_file: Path) -> bool:
     return True
 
 
+def _notes_on_seen(corpus: Corpus, inherited: SeenSentences) -> list[str]:
+    notes = []
+    for split, pairs in (("dev", corpus.dev), ("test", corpus.test)):
+        if seen := inherited.contains(source for source, _ in pairs).sum():
+            notes.append(
+                f"The starting model was trained on {seen:,} of the {len(pairs):,} sources in the "
+                f"{split} file."
+            )
+        elif not pairs and split in corpus.report.seeded_splits:
+            notes.append(f"There is no {split} split: too few pairs are new to the starting model.")
+    return notes
+
+
+def _listing(data: Path) -> object:
+    """Changes when a file is added to a corpus's folder or zip."""
+    if data.is_dir():
+        return sorted(os.listdir(bytes(data)))  # noqa: PTH208 - a name need not be UTF-8
+    return data.stat().st_size if data.exists() else None
+
+
 def _key(*values: object) -> str:
-    return hashlib.sha256(msgspec.msgpack.encode((_CACHE_VERSION, *values))).hexdigest()[:20]
+    encoded = msgspec.msgpack.encode((_code_digest(), *values))
+    return hashlib.sha256(encoded).hexdigest()[:KEY_LENGTH]
+
+
+@cache
+def _code_digest() -> bytes:
+    """Of the code and libraries that turn files into tokens: a change starts a new cache."""
+    engine = Path(__file__).parents[1]
+    digest = hashlib.sha256(unicodedata.unidata_version.encode())
+    for requirement in metadata.requires("attentui") or ():
+        if "extra ==" not in requirement:
+            with suppress(metadata.PackageNotFoundError):
+                digest.update(metadata.version(re.split(r"[^\w.-]", requirement)[0]).encode())
+    for package in ("corpus", "text", "batching"):
+        for path in sorted((engine / package).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.digest()

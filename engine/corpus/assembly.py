@@ -1,11 +1,25 @@
 """From the rows that were read to a corpus: cleaned, split and reported on."""
 
-from itertools import chain
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
-from engine.corpus.cleaning import sift
-from engine.corpus.records import Corpus, Dropped, Pair, Reading, Report
+from engine.corpus.cleaning import Sifted, sift
+from engine.corpus.records import Corpus, Pair, Reading, Reason, Report
 from engine.errors import UserError
 from engine.progress import Progress
+
+_SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _CorpusWithLines(Corpus):
+    lines: Mapping[str, Sequence[Pair]] = field(repr=False, compare=False)
+
+
+def lines_as_given(corpus: Corpus) -> Mapping[str, Sequence[Pair]]:
+    """Every pair of the train, dev and test files, with duplicates and held-out pairs left in."""
+    assert isinstance(corpus, _CorpusWithLines)
+    return corpus.lines
 
 
 def assemble(
@@ -13,21 +27,11 @@ def assemble(
 ) -> Corpus:
     from engine.corpus.splitting import seeded_split  # NumPy stays out of the import path.
 
-    splits: dict[str, list[Pair]] = {}
-    dropped: list[Dropped] = []
-    for split, (file, reading) in readings.items():
-        # Repeats stay in a given dev or test set, so that scores compare with other people's.
-        splits[split], left_out = sift(reading.rows, file, keep_duplicates=split != "train")
-        dropped += left_out
-        if not splits[split]:
-            found = ", ".join(f"{drop.count:,} {drop.reason}" for drop in left_out) or "no lines"
-            raise UserError(f"{file} has no usable sentence pairs (found {found}). Check the file.")
-    pairs = list(chain.from_iterable(splits.values()))
+    sifted = _sift_files(readings)
+    splits = {split: found.kept for split, found in sifted.items()}
+    pairs = [pair for found in sifted.values() for pair in found.kept]
+    dropped = tuple(drop for found in sifted.values() for drop in found.dropped)
 
-    notes = []
-    held_out = {*splits.get("dev", ()), *splits.get("test", ())}
-    if leaked := len(held_out.intersection(splits.get("train", ()))):
-        notes.append(f"The train files also hold {leaked:,} of the given dev and test pairs.")
     seeded: tuple[str, ...] = ()
     if "train" in splits and "dev" not in splits:  # Training cannot do without a dev set.
         seeded = ("dev",) if "test" in splits else ("dev", "test")
@@ -39,9 +43,36 @@ def assemble(
         encoding=", ".join(dict.fromkeys(reading.encoding for reading in parts)),
         files=(),
         read=len(pairs) + sum(drop.count for drop in dropped),
-        dropped=tuple(dropped),
+        dropped=dropped,
         seeded_splits=seeded,
-        notes=tuple(notes),
     )
-    train, dev, test = (splits.get(split, []) for split in ("train", "dev", "test"))
-    return Corpus(name, *parts[0].languages, synthetic, train, dev, test, pairs, report)
+    train, dev, test = (splits.get(split, []) for split in _SPLITS)
+    lines = {split: found.usable for split, found in sifted.items()}
+    return _CorpusWithLines(
+        name, *parts[0].languages, synthetic, train, dev, test, pairs, report, lines=lines
+    )
+
+
+def _sift_files(readings: dict[str, tuple[str, Reading]]) -> dict[str, Sifted]:
+    """The train file is read last, so that the dev and test pairs can be left out of it."""
+    sifted: dict[str, Sifted] = {}
+    for split in sorted(readings, key=lambda split: split == "train"):
+        file, reading = readings[split]
+        if split == "train":
+            held_out = [pair for found in sifted.values() for pair in found.kept]
+            found = sift(reading.rows, file, keep_duplicates=False, held_out=held_out)
+        else:  # Repeats stay in a given dev or test set, so that scores compare with other people's
+            found = sift(reading.rows, file, keep_duplicates=True)
+        if not found.kept:
+            if any(drop.reason == Reason.HELD_OUT for drop in found.dropped):
+                raise UserError(
+                    f"Every pair of {file} is also in the dev or test file, so none is left to "
+                    "train on. Give that file alone, and it is split for you."
+                )
+            counts = ", ".join(f"{drop.count:,} {drop.reason}" for drop in found.dropped)
+            raise UserError(
+                f"{file} has no usable sentence pairs (found {counts or 'no lines'}). "
+                "Check the file."
+            )
+        sifted[split] = found
+    return {split: sifted[split] for split in _SPLITS if split in sifted}

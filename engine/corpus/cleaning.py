@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
+
+import regex
 
 from engine.corpus.records import Dropped, Pair, Reason, Row
 
@@ -11,6 +14,14 @@ MAX_SENTENCE_CHARACTERS = 6000  # About a thousand words.
 _EXAMPLE_LINES = 5
 # Control characters, no-break spaces, line separators and stray halves of surrogate pairs.
 _AS_SPACE = re.compile("[\x00-\x1f\x7f-\xa0\u202f\u2028\u2029\ud800-\udfff]")
+# Combining marks count as letters: in Hindi or Thai they are the vowels.
+_NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}--\p{Variation_Selector}]+", regex.VERSION1)
+
+
+class Sifted(NamedTuple):
+    usable: list[Pair]  # every row that holds a pair, in order
+    kept: list[Pair]  # the same, without duplicates and held-out pairs
+    dropped: list[Dropped]
 
 
 def clean(text: str) -> str:
@@ -19,10 +30,31 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def sift(rows: Iterable[Row], file: str, keep_duplicates: bool) -> tuple[list[Pair], list[Dropped]]:
-    """The usable pairs in their order, and an account of the rest."""
+def sentence_key(sentence: str) -> str:
+    """Equal for sentences that differ only in case, punctuation and spacing.
+
+    Runs store hashes of this, so a change would make them forget what they were trained on.
+    """
+    folded = sentence.casefold().replace("i\u0307", "i").replace("ı", "i")  # Turkish İ/i and I/ı
+    letters = folded.replace(" ", "")
+    return _NOT_LETTERS.sub("", letters) or letters
+
+
+def sift(
+    rows: Iterable[Row], file: str, keep_duplicates: bool, held_out: Iterable[Pair] = ()
+) -> Sifted:
+    """Sort rows into pairs to keep and the rest, which include any pair in `held_out`."""
+    held_out_targets: dict[str, set[str]] = defaultdict(set)
+    for source, target in held_out:
+        held_out_targets[sentence_key(source)].add(sentence_key(target))
+
+    def is_held_out(source: str, target: str) -> bool:
+        targets = held_out_targets.get(sentence_key(source))
+        return targets is not None and sentence_key(target) in targets
+
+    usable: list[Pair] = []
     kept: list[Pair] = []
-    seen: set[Pair] = set()
+    distinct: set[Pair] = set()
     counts: Counter[Reason] = Counter()
     examples: dict[Reason, list[int]] = defaultdict(list)
     for line, row in rows:
@@ -32,14 +64,19 @@ def sift(rows: Iterable[Row], file: str, keep_duplicates: bool) -> tuple[list[Pa
             reason = Reason.EMPTY
         elif max(len(pair[0]), len(pair[1])) > MAX_SENTENCE_CHARACTERS:
             reason = Reason.OVER_LONG
-        elif pair in seen and not keep_duplicates:
-            reason = Reason.DUPLICATE
         else:
-            kept.append(pair)
-            seen.add(pair)
-            continue
+            usable.append(pair)
+            if held_out_targets and is_held_out(*pair):
+                reason = Reason.HELD_OUT
+            elif pair in distinct and not keep_duplicates:
+                reason = Reason.DUPLICATE
+            else:
+                kept.append(pair)
+                distinct.add(pair)
+                continue
         counts[reason] += 1
         if counts[reason] <= _EXAMPLE_LINES:
             examples[reason].append(line)
     reasons = [reason for reason in Reason if counts[reason]]
-    return kept, [Dropped(why, file, counts[why], tuple(examples[why])) for why in reasons]
+    dropped = [Dropped(why, file, counts[why], tuple(examples[why])) for why in reasons]
+    return Sifted(usable, kept, dropped)

@@ -1,7 +1,11 @@
 """What a run or a model remembers of its corpus."""
 
+from collections.abc import Collection
+
 from msgspec import Struct
 
+from engine.corpus.languages import UNKNOWN
+from engine.corpus.records import Reason, Report
 from engine.errors import UserError
 
 CORPUS_REMEDY = "Put it back, point to a copy with --data, or start a new run with --init."
@@ -17,8 +21,29 @@ class CorpusFacts(Struct, frozen=True, kw_only=True):
     synthetic: bool
     train_pairs: int
     target_bytes: int  # in the training split; four make a token, roughly
-    notes: list[str] = []  # a sentence for each kind of pair that was left out
+    notes: list[str] = []  # what was left out, and anything else that the user should be told
 
     def require_same(self, fingerprint: str, data: str) -> None:
         if fingerprint != self.fingerprint:
             raise UserError(f"The corpus {data} has changed since the run began. {CORPUS_REMEDY}")
+
+    def direction_differs(self, source: str, target: str) -> str | None:
+        """The end of a sentence about a model of this corpus, if given pairs of other languages."""
+        own, other = (self.source_language, self.target_language), (source, target)
+        if own == other or UNKNOWN in (own, other):
+            return None
+        return f"translates {'-'.join(own)}, but these pairs are {'-'.join(other)}."
+
+
+def notes_on(report: Report, kept: Collection[Reason] = ()) -> list[str]:
+    """Every warning of a report as a sentence. Lines are used after all for the `kept` reasons."""
+    notes = []
+    for drop in report.dropped:
+        lines = "line" if drop.count == 1 else "lines"
+        what = f"{drop.reason} {lines} of {drop.file}"
+        if drop.reason == Reason.HELD_OUT:
+            what = f"{lines} of {drop.file} also found in the dev or test file"
+        where = ", ".join(map(str, drop.lines)) + (", ..." if drop.count > len(drop.lines) else "")
+        verb = "Kept" if drop.reason in kept else "Left out"
+        notes.append(f"{verb} {drop.count:,} {what} ({lines} {where}).")
+    return [*notes, *report.notes]

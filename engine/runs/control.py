@@ -18,6 +18,7 @@ from engine.corpus import fingerprint, locate
 from engine.corpus.facts import CORPUS_REMEDY, CorpusFacts
 from engine.errors import UserError
 from engine.runs import locks
+from engine.runs.cache import prune_cache
 from engine.runs.folder import Request, Run
 from engine.runs.registry import register
 from engine.system.files import write_json
@@ -101,7 +102,7 @@ def wake(run: Run, changes: Mapping[str, Any] | None = None) -> bool:
 
 
 def delete(run: Run) -> None:
-    """Remove a run's folder, stopping its worker first."""
+    """Stop a run, and remove its folder and any cached corpus that no other run uses."""
     run.manifest()  # never a folder that is not a run
     with _writing(run):
         if run.pid() is not None:
@@ -110,6 +111,7 @@ def delete(run: Run) -> None:
         if run.pid() is not None:
             raise UserError(f"{run.name} is still stopping. Delete it once it has.")
         shutil.rmtree(run.path)
+    prune_cache()
 
 
 def _ask(run: Run, request: Request | None) -> None:

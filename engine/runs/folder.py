@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -32,6 +32,22 @@ class _Version(msgspec.Struct):
     format: int
 
 
+class _SavedConfig(msgspec.Struct):
+    config: dict[str, Any]
+
+
+def saved_settings(weights: Path) -> dict[str, Any] | None:
+    """A model file's settings by group, without torch. None if it is missing or cut short."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(weights, framework="numpy") as file:
+            description = (file.metadata() or {})["description"]
+        return msgspec.json.decode(description, type=_SavedConfig).config
+    except (OSError, SafetensorError, KeyError, msgspec.DecodeError):
+        return None
+
+
 @dataclass(frozen=True)
 class Run:
     path: Path
@@ -51,6 +67,16 @@ class Run:
     @property
     def corpus_file(self) -> Path:
         return self.path / "corpus.json"
+
+    @property
+    def seen_file(self) -> Path:
+        """Hashes of the sentences that this run and the models before it were trained on."""
+        return self.path / "seen.npz"
+
+    @property
+    def inherited_file(self) -> Path:
+        """The same for a fine-tune's starting model alone, which decided its split."""
+        return self.path / "inherited.npz"
 
     @property
     def tokenizer_file(self) -> Path:
@@ -141,15 +167,11 @@ class Run:
         return Status()
 
     def weights(self) -> Path | None:
-        """The weights to translate with: a finished run's best, a live one's newest, or else
-        the checkpoint. Live weights that outlast their worker may be torn by a power cut.
-        """
-        status = self.status()
-        order: tuple[Weights, ...] = ("last", "best", "live")
-        if status.state == "finished":
-            order = "best", "last"
-        elif status.live:
-            order = "live", "last", "best"
+        """The weights to translate with: the newest while the run trains, and else its best."""
+        live = self.weights_file("live")
+        if self.status().state == "training" and saved_settings(live):
+            return live
+        order: tuple[Weights, ...] = ("best", "last", "live")
         return next((path for path in map(self.weights_file, order) if path.exists()), None)
 
     def request(self) -> Request | None:

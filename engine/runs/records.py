@@ -17,6 +17,7 @@ class Manifest(Struct, frozen=True):
     created: float = 0.0  # Unix time
     settings: Settings = {}
     budgets: int = 1  # how many budgets the run has been given
+    versions: dict[str, str] = {}  # of attentui and torch, when the run was made
 
 
 class Status(Struct, frozen=True, kw_only=True):

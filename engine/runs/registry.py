@@ -7,14 +7,16 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from engine.config.parsing import checked
+from engine.config.presets import with_preset
 from engine.config.schema import Settings
 from engine.corpus import locate
 from engine.errors import UserError
-from engine.runs.folder import Run
+from engine.runs.folder import Run, saved_settings
 from engine.runs.records import Manifest
 from engine.runs.tensorboard import require_tensorboard
 from engine.system.files import write_json
@@ -27,13 +29,15 @@ _LONGEST_NAME = 60
 def create_run(
     settings: Mapping[str, Any], name: str | None = None, runs_dir: str | Path | None = None
 ) -> Run:
-    """A new run folder, with no worker yet. Without a name it takes the next free `preln-N`."""
+    """A new run folder, with no worker yet. Without a name it takes the next free `ARCH-N`."""
     settings = located(settings, runs_dir)
     folder = runs_folder(runs_dir)
     if name is not None:
         _check_name(name)
-    stem = settings.get("arch") or ("fg" if settings.get("preset") == "notebook" else "preln")
-    candidates = [name] if name else (f"{stem}-{number}" for number in itertools.count(1))
+    arch = _arch(settings)
+    candidates = [name] if name else (f"{arch}-{number}" for number in itertools.count(1))
+    versions = {package: metadata.version(package) for package in ("attentui", "torch")}
+    manifest = Manifest(FORMAT, time.time(), settings, versions=versions)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for candidate in candidates:
@@ -41,7 +45,7 @@ def create_run(
                 (folder / candidate).mkdir()
                 run = Run(folder / candidate)
                 try:
-                    write_json(run.manifest_file, Manifest(FORMAT, time.time(), settings))
+                    write_json(run.manifest_file, manifest)
                 except OSError:
                     run.path.rmdir()  # the name stays free
                     raise
@@ -51,6 +55,12 @@ def create_run(
             f"Cannot make a run in {folder}: {error.strerror}. Choose a folder with --runs-dir."
         ) from error
     raise UserError(f"The name {name} is taken in {folder}. Choose another, or resume that run.")
+
+
+def _arch(settings: Settings) -> str:
+    if settings.get("init") and (parent := saved_settings(find_weights(settings["init"]))):
+        settings = settings | {"arch": "fg" if parent["model"]["arch"] == "fg" else "preln"}
+    return str(with_preset(settings).get("arch", "preln"))
 
 
 def located(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> Settings:

@@ -12,11 +12,14 @@ from engine.config.parsing import merged
 from engine.config.presets import fitted, with_preset
 from engine.config.schema import Config, HardwareConfig, Settings
 from engine.corpus.facts import CorpusFacts
+from engine.corpus.seen import SeenSentences
 from engine.errors import UserError
 from engine.model import Transformer, VocabularySizes, build_model, count_parameters
 from engine.model.file import Metadata, ModelFile
 from engine.progress import Progress, silent
+from engine.runs.cache import keep_cached, prune_cache
 from engine.runs.folder import Run
+from engine.runs.lineage import seen_by, seen_by_run
 from engine.runs.registry import find_weights, live_runs
 from engine.system.files import read_json, write_json
 from engine.system.hardware import settle, still_suits
@@ -34,6 +37,7 @@ class Plan:
     facts: CorpusFacts
     tokenizer: Tokenizer
     start: ModelFile | None = None  # the run's own checkpoint, or the model it is fine-tuning
+    inherited: SeenSentences | None = None  # what the model that it fine-tunes was trained on
 
     @property
     def sizes(self) -> VocabularySizes:
@@ -45,8 +49,8 @@ class Plan:
 
     def corpus(self, progress: Progress = silent) -> CachedCorpus:
         """This run's training and dev pairs, the same in every process that has the plan."""
-        corpus = CachedCorpus(self.config.data, progress)
-        self.facts.require_same(corpus.facts().fingerprint, self.config.data.data)
+        corpus = CachedCorpus(self.config.data, progress, self.inherited)
+        self.facts.require_same(corpus.fingerprint, self.config.data.data)
         return corpus
 
     def metadata(self, step: int) -> Metadata:
@@ -75,23 +79,32 @@ class Plan:
 
 
 def make_plan(
-    settings: Settings, progress: Progress = silent, sharing: int = 1
+    settings: Settings, progress: Progress = silent, sharing: int = 1, run: Run | None = None
 ) -> tuple[Plan, CachedCorpus]:
-    """`sharing` counts the runs that will use this machine's cores, this one included."""
-    start = ModelFile.load(find_weights(settings["init"])) if settings.get("init") else None
-    if start:
+    """`sharing` counts the runs that will use this machine's cores, this one included.
+
+    The corpus stays in the cache for as long as `run` exists.
+    """
+    start = inherited = None
+    if settings.get("init"):
+        weights = find_weights(settings["init"])
+        start, inherited = ModelFile.load(weights), seen_by(weights, progress)
         settings = _with_inherited(settings, start.metadata.config)
     asked = Config.of(with_preset(settings))
     place = own_place()
     hardware = settle(asked.hardware, sharing * place.local_size)
-    corpus = CachedCorpus(asked.data, progress)
+    corpus = CachedCorpus(asked.data, progress, inherited)
+    if run:
+        keep_cached(corpus.folder, run)
     facts = corpus.facts()
     config = Config.of(fitted(settings, facts, hardware, place.size) | asdict(hardware))
     tokenizer = corpus.tokenizer(config.data)
-    if start:
+    if start and inherited:
+        notes = _fine_tuning_notes(start.metadata.corpus, inherited, facts)
+        facts = replace(facts, notes=[*facts.notes, *notes])
         old = start.metadata.tokenizer
         tokenizer = replace(old, truecaser=tokenizer.truecaser.added_to(old.truecaser))
-    return Plan(config, facts, tokenizer, start), corpus
+    return Plan(config, facts, tokenizer, start, inherited), corpus
 
 
 def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
@@ -103,12 +116,34 @@ def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
         hardware = _hardware_on_resume(run, known.config.hardware, sharing)
         plan = dataclasses.replace(known, config=replace(known.config, hardware=hardware))
         corpus = plan.corpus(progress)
+        keep_cached(corpus.folder, run)
+        seen = seen_by_run(run, progress)
     else:
-        plan, corpus = make_plan(run.settings(), progress, sharing)
+        plan, corpus = make_plan(run.settings(), progress, sharing, run)
+        seen = plan.inherited or SeenSentences.of([])
+        if plan.inherited:
+            plan.inherited.save(run.inherited_file)
+    (seen | corpus.training_sentences()).save(run.seen_file)
     write_json(run.tokenizer_file, plan.tokenizer)
     write_json(run.corpus_file, plan.facts)
     write_json(run.config_file, plan.config.flat())
+    corpus.dataset(plan.tokenizer, plan.config.data.max_length)  # so that its size is counted
+    prune_cache()
     return plan, corpus
+
+
+def _fine_tuning_notes(
+    parent: CorpusFacts, inherited: SeenSentences, facts: CorpusFacts
+) -> list[str]:
+    notes = []
+    if mismatch := parent.direction_differs(facts.source_language, facts.target_language):
+        notes.append(f"The starting model {mismatch} Choose a direction with --langs.")
+    if not inherited.complete:
+        notes.append(
+            "Not all that the starting model was trained on is known (an export keeps no record), "
+            "so it may have seen some of the dev and test pairs."
+        )
+    return notes
 
 
 def _hardware_on_resume(run: Run, recorded: HardwareConfig, sharing: int) -> HardwareConfig:
@@ -135,16 +170,18 @@ def _checkpoint(run: Run) -> ModelFile | None:
 
 def _known_plan(run: Run, checkpoint: ModelFile | None) -> Plan | None:
     """None for a run that has never got as far as a plan."""
+    inherited = SeenSentences.load(run.inherited_file)
     if checkpoint:
         saved = checkpoint.metadata
         config = Config.of(merged(saved.config.flat(), run.settings()))
-        return Plan(config, saved.corpus, saved.tokenizer, checkpoint)
+        return Plan(config, saved.corpus, saved.tokenizer, checkpoint, inherited)
     tokenizer, facts = read_json(run.tokenizer_file, Tokenizer), run.corpus()
     if not (run.config_file.exists() and tokenizer and facts):
         return None
     config = Config.of(run.settings())
     init = config.training.init
-    return Plan(config, facts, tokenizer, ModelFile.load(find_weights(init)) if init else None)
+    start = ModelFile.load(find_weights(init)) if init else None
+    return Plan(config, facts, tokenizer, start, inherited)
 
 
 def _with_inherited(settings: Settings, parent: Config) -> Settings:

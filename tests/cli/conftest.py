@@ -74,6 +74,12 @@ def pairs_file(tmp_path_factory):
 
 @pytest.fixture
 def train(attentui, pairs_file):
-    """`attentui train` for a few steps."""
-    quick = "--data", pairs_file, "--preset", "tiny", "--threads", 1, "--device", "cpu"
-    return lambda *arguments: attentui("train", *quick, "--steps", 3, *arguments)
+    """`attentui train` for a few steps, unless the arguments say otherwise."""
+    quick = {"--data": pairs_file, "--preset": "tiny", "--steps": 3}
+    quick |= {"--threads": 1, "--device": "cpu"}
+
+    def call(*arguments):
+        rest = [part for option in quick.items() if option[0] not in arguments for part in option]
+        return attentui("train", *rest, *arguments)
+
+    return call

@@ -157,3 +157,39 @@ def test_the_plain_experiment_ends_with_its_chart_and_table(attentui, pairs_file
     assert result.out.isascii()
     for part in ("decoder 6", "FG without warm-up", "FG with warm-up", "PreLN without warm-up"):
         assert part in result.out
+
+
+def test_every_warning_of_inspect_is_printed_whole_by_train_and_evaluate(
+    attentui, train, pairs_file, runs_dir, tmp_path
+):
+    folder = tmp_path / "corpus"
+    folder.mkdir()
+    (folder / "train.tsv").write_text(pairs_file.read_text() + "a\tb\na\tb\nc\t\nSix!\tSEIS\n")
+    for name in ("test", *(f"test_{n}_{'x' * 150}" for n in range(4))):
+        (folder / f"{name}.tsv").write_text("en\tes\nsix.\tseis.\n")
+    report = attentui("inspect", folder, "--json").json
+    results = [
+        train("--data", folder, "--name", "a"),
+        train("--data", folder, "--dry-run"),
+        train("--data", folder, "--detach"),
+        attentui("evaluate", "--model", "a"),
+    ]
+    notes = Run(runs_dir / "a").corpus().notes
+    assert len(notes) == len(report["dropped"]) + len(report["notes"])
+    assert set(report["notes"]) < set(notes) and len("".join(notes)) > 600
+    assert {"duplicate", "empty", "held-out"} <= {drop["reason"] for drop in report["dropped"]}
+    for result in results:
+        assert result.code == 0
+        assert all(note in result.err and note not in result.out for note in notes)
+
+
+def test_a_detached_start_on_a_bad_corpus_is_refused(train):
+    assert "de" in train("--langs", "de-fr", "--detach").refusal
+    assert not list_runs()
+
+
+def test_a_fine_tune_is_named_for_its_model_and_told_of_the_opposite_direction(train, trained):
+    assert "translates" not in train("--init", trained("fg").path).err
+    result = train("--init", trained("fg").path, "--langs", "es-en")
+    assert "translates en-es, but these pairs are es-en" in result.err
+    assert [run.name for run in list_runs()] == ["fg-1", "fg-2"]

@@ -4,14 +4,18 @@ import os
 import stat
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
+import torch
 from run_helpers import EVERY_STEP, metrics, new_run, train
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import engine
 from engine import runs
 from engine.errors import UserError
 from engine.runs import Status, StepRecord
+from engine.runs.control import claim
 from engine.runs.history import HistoryReader
 from engine.runs.writer import RunWriter
 
@@ -87,6 +91,36 @@ def test_only_the_last_and_the_best_weights_are_kept_and_a_finished_run_uses_the
     assert run.weights().stem == "best"
 
 
+@pytest.mark.parametrize("state", ["stopped", "paused", "failed", "finished", "dead", "training"])
+def test_a_run_translates_with_its_best_weights_whatever_else_is_damaged(state):
+    run = train(new_run(steps=2))
+    lock = claim(run, {"steps": 1})
+    run.write_status(Status(state="training" if state == "dead" else state))
+    if state not in ("paused", "training"):
+        os.close(lock)
+    whole = run.weights_file("best").read_bytes()
+    run.weights_file("live").write_bytes(whole)
+    assert run.status().state == state
+    assert run.weights().stem == ("live" if state == "training" else "best")
+    for which in ("live", "last"):
+        run.weights_file(which).write_bytes(whole[:-9])
+    assert engine.load(run).step == 2
+    if state in ("paused", "training"):
+        os.close(lock)
+
+
+def test_a_finished_run_without_its_best_weights_uses_the_last():
+    run = train(new_run(steps=2))
+    run.weights_file("best").unlink()
+    assert run.weights().stem == "last"
+
+
+def test_a_run_records_the_versions_that_made_it():
+    versions = runs.create_run({}).manifest().versions
+    assert versions["attentui"] == metadata.version("attentui")
+    assert torch.__version__.startswith(versions["torch"])
+
+
 def test_any_message_fits_the_status_file():
     run = runs.create_run({})
     run.write_status(Status(state="failed", message="\udcff" + "\x1b" * 5000, plan="p" * 200))
@@ -131,5 +165,8 @@ def test_tensorboard_shows_every_step_once_across_a_failure():
 
 
 def test_viewers_do_not_load_torch():
-    program = "import sys, engine.runs.history; sys.exit('torch' in sys.modules)"
+    program = (
+        "import sys, engine.runs.history; engine.runs.create_run({'init': 'pretrained'});"
+        "sys.exit('torch' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -7,9 +7,11 @@ from inspect import Parameter, signature
 from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from engine.errors import UserError
 from tui.cli import (
+    cache,
     control,
     doctor,
     evaluate,
@@ -40,9 +42,34 @@ COMMANDS: list[Callable[..., None]] = [
     experiment.experiment,
     lessons.lessons,
     doctor.doctor,
+    cache.cache,
 ]
 
+
+class _RefusingRepeats:
+    """Typer would keep only the last value of an option that is given twice."""
+
+    def parse_args(self: Any, context: Any, arguments: list[str]) -> list[str]:
+        given = context.meta.setdefault("options given", set())  # before the command's name too
+        _, _, parameters = self.make_parser(context).parse_args(list(arguments))
+        for option in parameters:
+            if isinstance(option, TyperOption) and not (option.multiple or option.is_flag):
+                if (name := option.opts[0]) in given:
+                    context.fail(f"{name} is given twice, but takes one value. Keep one of them.")
+                given.add(name)
+        return super().parse_args(context, arguments)  # type: ignore[misc]
+
+
+class _Command(_RefusingRepeats, TyperCommand):
+    pass
+
+
+class _Group(_RefusingRepeats, TyperGroup):
+    pass
+
+
 app = typer.Typer(
+    cls=_Group,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -92,7 +119,7 @@ def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _command in COMMANDS:
-    app.command()(_with_shared_options(_command))
+    app.command(cls=_Command)(_with_shared_options(_command))
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

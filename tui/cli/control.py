@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -19,8 +20,10 @@ _COLUMNS = ("name", "state", "step", "dev BLEU", "arch", "corpus")
 def runs(as_json: Json = False, runs_dir: RunsDir = None) -> None:
     """List the runs in the runs folder."""
     from engine.runs import list_runs
+    from engine.runs.cache import prune_cache
     from engine.system.paths import runs_folder
 
+    prune_cache()  # a run's folder may have been removed by hand
     found = [_summary(run) for run in list_runs(runs_dir)]
     if as_json:
         say_json(found, indent=2)
@@ -63,13 +66,15 @@ def delete(
     say(f"Deleted {run.path}.")
 
 
-def wait_while(run: "Run", *states: str, patience: float = 30.0) -> "Status":
+def wait_while(
+    run: "Run", *states: str, patience: float = 30.0, unless: Callable[[], bool] = lambda: False
+) -> "Status":
     """The run's status once it has left these states, and an ended worker has let go of it."""
     deadline = time.monotonic() + patience
     while True:
         status = run.status()
         leaving = not status.live and status.pid is not None
-        if not (status.state in states or leaving) or time.monotonic() > deadline:
+        if not (status.state in states or leaving) or unless() or time.monotonic() > deadline:
             show_progress("", None)
             return status
         if status.state == "preparing":

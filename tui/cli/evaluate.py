@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 from typer import Option
 
@@ -30,10 +30,19 @@ from tui.cli.models import MODEL_HELP, open_model
 
 if TYPE_CHECKING:
     from engine.analysis.evaluation import Comparison, Evaluation
-    from engine.corpus import Corpus
+    from engine.corpus import Corpus, Pair
+    from engine.corpus.seen import SeenSentences
     from engine.decoding.translator import Translator
 
 T = TypeVar("T")
+
+
+class _Overlap(NamedTuple):
+    """How many of the scored sources a model was trained on, and its BLEU on the rest."""
+
+    seen: int | None  # None unless all that it was trained on is known
+    seen_at_least: int
+    bleu_unseen: float | None
 
 
 def evaluate(
@@ -48,6 +57,10 @@ def evaluate(
     loose: Annotated[bool, Option("--loose", help="Ignore case and punctuation.")] = False,
     max_words: Annotated[
         int | None, Option(metavar="N", min=1, help="Score only the pairs this short.")
+    ] = None,
+    tokenize: Annotated[
+        str | None,
+        Option(metavar="NAME", help="sacreBLEU's tokenizer. By default, one for the script."),
     ] = None,
     as_json: Json = False,
     encoding: Encoding = None,
@@ -69,9 +82,15 @@ def evaluate(
     if split not in (*SPLIT_NAMES, "all"):
         raise UserError(f"There is no split called '{split}'. Choose train, dev, test or all.")
     data = data and locate(data)
+    if tokenize is not None:
+        from engine.analysis.bleu_tokenizers import require_tokenizer
+
+        require_tokenizer(tokenize)
     translators = [open_model(model, runs_dir, device, threads) for model in models]
     from engine.analysis import evaluation
     from engine.batching.token_cache import short_pairs
+    from engine.runs.lineage import seen_by
+    from engine.runs.registry import find_weights
 
     limits = [limit for t in translators if (limit := t.config.data.max_words)]
     max_words = max_words or min(limits, default=None)
@@ -82,24 +101,32 @@ def evaluate(
             corpus = _own_corpus(models[0], translators[0], reading, progress)
         else:
             corpus = _other_corpus(data, translators[0], reading, progress)
-        pairs = short_pairs(corpus.pairs if split == "all" else corpus.split(split), max_words)
-        results = [evaluation.evaluate(t, pairs, beam, ignoring, progress) for t in translators]
+        seen = [seen_by(find_weights(model, runs_dir), progress) for model in models]
+        pairs = short_pairs(_split(corpus, split, seen[0] | seen[-1], progress), max_words)
+        results = [
+            evaluation.evaluate(translator, pairs, beam, ignoring, progress, tokenize)
+            for translator in translators
+        ]
         comparison = evaluation.compare(*results) if len(results) == 2 else None
+        overlaps = list(map(_overlap, results, seen))
 
-    for model, translator in zip(models, translators, strict=True):
-        _warn_of_direction(model, translator, corpus)
+    _warn_of_corpus(corpus, split)
+    for model, translator, overlap in zip(models, translators, overlaps, strict=True):
+        _warn_of_model(model, translator, corpus, overlap)
     terms = {"corpus": corpus.name, "synthetic": corpus.synthetic, "split": split}
     terms |= {"pairs": len(pairs), "max_words": max_words, "beam": beam, "ignoring": ignoring}
     if as_json:
-        scores = [_scores(m, result, samples) for m, result in zip(models, results, strict=True)]
+        scores = [_scores(*each, samples) for each in zip(models, results, overlaps, strict=True)]
+        scores = [each | {"pairs": len(pairs)} for each in scores]
         compared = {"models": scores, **comparison._asdict()} if comparison else {}
         say_json(scores[0] | terms | compared, indent=2)
         return
     heading = f"{corpus.name}, {corpus.source_language}-{corpus.target_language}, {split} split: "
     heading += f"{len(pairs):,} pairs" + (f" of at most {max_words} words" if max_words else "")
     say(f"{heading}, beam {beam}" + (f", ignoring {ignoring}" if ignoring != "nothing" else ""))
-    _print_report(models, results, comparison, samples)
-    if split in corpus.report.seeded_splits and data and data != translators[0].config.data.data:
+    _print_report(models, results, overlaps, comparison, samples)
+    drawn = SPLIT_NAMES.get(split) in corpus.report.seeded_splits
+    if drawn and data and data != translators[0].config.data.data:
         say()
         say(f"These are {len(pairs):,} of its {len(corpus.pairs):,} pairs; --split all scores all.")
     if corpus.synthetic:
@@ -122,7 +149,7 @@ def _own_corpus(
         ) from None
     as_trained = given(langs=own.langs, encoding=own.encoding, columns=own.columns)
     if fingerprint(own.data, **as_trained, progress=progress) != translator.corpus.fingerprint:
-        warn(f"{own.data} has changed since training, so the model may have seen these pairs.")
+        warn(f"{own.data} has changed since training, so these may not be the pairs held out.")
     return load_corpus(own.data, **(as_trained | reading), progress=progress)
 
 
@@ -139,20 +166,64 @@ def _other_corpus(
     return load_corpus(data, **reading, progress=progress)
 
 
-def _warn_of_direction(model: str, translator: "Translator", corpus: "Corpus") -> None:
-    from engine.corpus.languages import UNKNOWN
+def _split(
+    corpus: "Corpus", split: str, seen: "SeenSentences", progress: Progress
+) -> Sequence["Pair"]:
+    """A given split whole, a drawn one without seen sentences, or every line."""
+    from engine.corpus.assembly import lines_as_given
+    from engine.corpus.records import SPLIT_NAMES
+    from engine.corpus.splitting import holding_out_unseen
 
-    learned, scored = ((c.source_language, c.target_language) for c in (translator.corpus, corpus))
-    if learned != scored and UNKNOWN not in (learned, scored):
-        warn(f"{model} translates {'-'.join(learned)}, but these pairs are {'-'.join(scored)}.")
+    if split == "all":
+        return [pair for lines in lines_as_given(corpus).values() for pair in lines]
+    corpus.split(split)  # refuses a split that is empty whatever the model has seen
+    pairs: Sequence[Pair] = getattr(holding_out_unseen(corpus, seen, progress), SPLIT_NAMES[split])
+    if not pairs:
+        raise UserError(
+            f"Too few pairs of {corpus.name} were unseen in training to draw a {split} split.\n"
+            "Give other pairs with --data, or score these, seen or not, with --split all."
+        )
+    return pairs
 
 
-def _scores(model: str, result: "Evaluation", samples: int) -> dict[str, Any]:
+def _overlap(result: "Evaluation", seen: "SeenSentences") -> _Overlap:
+    is_seen = seen.contains(sample.source for sample in result.samples)
+    count = int(is_seen.sum())
+    if not seen.complete:
+        return _Overlap(None, count, None)
+    return _Overlap(count, count, result.bleu_of(~is_seen) if count else result.bleu)
+
+
+def _warn_of_corpus(corpus: "Corpus", split: str) -> None:
+    from engine.corpus.facts import notes_on
+    from engine.corpus.records import Reason
+
+    kept = (Reason.DUPLICATE, Reason.HELD_OUT) if split == "all" else ()
+    for note in notes_on(corpus.report, kept):
+        warn(note)
+
+
+def _warn_of_model(
+    model: str, translator: "Translator", corpus: "Corpus", overlap: _Overlap
+) -> None:
+    languages = corpus.source_language, corpus.target_language
+    if mismatch := translator.corpus.direction_differs(*languages):
+        warn(f"{model} {mismatch}")
+    if overlap.seen is None:
+        count = overlap.seen_at_least
+        warn(
+            f"{model} has no full record of what it was trained on, so it "
+            + (f"has seen at least {count:,} of these." if count else "may have seen these pairs.")
+        )
+
+
+def _scores(model: str, result: "Evaluation", overlap: _Overlap, samples: int) -> dict[str, Any]:
     return {
         "model": model,
         "bleu": result.bleu,
         "chrf": result.chrf,
         "loss": result.loss if math.isfinite(result.loss) else None,
+        **overlap._asdict(),
         "signature": result.signature,
         "samples": [sample._asdict() for sample in _spread(result.samples, samples)],
         "worst": [sample._asdict() for sample in result.worst(samples)],
@@ -160,10 +231,19 @@ def _scores(model: str, result: "Evaluation", samples: int) -> dict[str, Any]:
 
 
 def _print_report(
-    models: list[str], results: list["Evaluation"], comparison: "Comparison | None", samples: int
+    models: list[str],
+    results: list["Evaluation"],
+    overlaps: list[_Overlap],
+    comparison: "Comparison | None",
+    samples: int,
 ) -> None:
-    for model, result in zip(models, results, strict=True):
+    for model, result, (seen, _, bleu_unseen) in zip(models, results, overlaps, strict=True):
         say(f"BLEU {result.bleu:5.2f}  chrF {result.chrf:5.2f}  loss {result.loss:.3f}  {model}")
+        if seen and bleu_unseen is not None:
+            rest = len(result.samples) - seen
+            say(f"BLEU {bleu_unseen:5.2f}  on the {rest:,} unseen pairs; it trained on {seen:,}")
+        elif seen:
+            say(f"It trained on all {seen:,} of these sources.")
     say(results[0].signature)
     if comparison:
         difference, p_value, significant = comparison

@@ -95,6 +95,8 @@ class Narrator:
         if corpus := self._run.corpus():
             direction = f"{corpus.source_language}-{corpus.target_language}"
             self._say(f"{self._run.name}: {corpus.name}, {direction}, {corpus.train_pairs:,} pairs")
+            for note in corpus.notes:
+                warn(note)
         arch = "FG" if self._run.settings()["arch"] == "fg" else "PreLN"
         self._say(f"{arch}, {status.parameters:,} parameters, on {status.device}")
         self._say(status.plan)

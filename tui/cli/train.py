@@ -1,6 +1,7 @@
 """`attentui train` and `attentui resume`."""
 
 import json
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -42,7 +43,7 @@ _NOT_SETTINGS = ("parameters", "source_vocabulary", "target_vocabulary")
 
 Devices = Annotated[str | None, Option(metavar="0,1", help="Train on several GPUs at once.")]
 Precision = Annotated[str | None, Option(metavar="P", help="auto, fp32, bf16 or fp16.")]
-Detach = Annotated[bool, Option("--detach", help="Train in the background, and return at once.")]
+Detach = Annotated[bool, Option("--detach", help="Train in the background.")]
 
 
 def train(
@@ -86,7 +87,7 @@ def train(
         from_toml(config) if config else {}, flags, from_assignments(assignments or [])
     )
     if dry_run:
-        _print_settings(resolve(settings, runs_dir), as_json)
+        _print_settings(resolve(settings, runs_dir, on_note=warn), as_json)
         return
     if as_json:
         raise UserError("--json goes with --dry-run. `attentui runs --json` reports on runs.")
@@ -99,6 +100,8 @@ def train(
             train_here(run)
             return
         launch(run)
+        if detach:
+            _warn_of_corpus(run)
         _watch(run, detach, runs_dir, ascii_only)
         if not detach and run.never_began():
             raise UserError(run.status().message)
@@ -147,7 +150,9 @@ def resume(
         train_here(run, changes)
     else:
         launch(run, changes)
-        if not detach and (status := wait_while(run, "preparing", patience=600)).state == "failed":
+        if detach:
+            _warn_of_corpus(run)
+        elif (status := wait_while(run, "preparing", patience=600)).state == "failed":
             raise UserError(status.message)
         _watch(run, detach, runs_dir, ascii_only)
 
@@ -159,6 +164,16 @@ def _in_foreground(plain: bool, detach: bool) -> bool:
     if detach and launched_as_rank:
         raise UserError("Ranks started by torchrun or Slurm cannot detach. Use --plain.")
     return not detach and (plain or launched_as_rank or not is_interactive())
+
+
+def _warn_of_corpus(run: "Run") -> None:
+    """Wait until the worker has read the corpus, which may turn out to be unusable."""
+    status = wait_while(run, "preparing", patience=math.inf, unless=run.corpus_file.exists)
+    if corpus := run.corpus():
+        for note in corpus.notes:
+            warn(note)
+    elif status.state in ("failed", "dead"):
+        raise UserError(status.message)
 
 
 def _watch(run: "Run", detach: bool, runs_dir: Path | None, ascii_only: bool) -> None:
