@@ -10,7 +10,7 @@ from engine.decoding.search import Hypothesis, beam_search
 from engine.decoding.translator import Translator
 from engine.errors import UserError
 from engine.text.passages import Part
-from engine.text.tokenizer import plain
+from engine.text.words import plain
 
 
 def n_best(

@@ -41,11 +41,11 @@ class Translation:
     text: str
     score: float  # the mean log-probability of its tokens
     sentences: list[Sentence]
-    notices: list[str]  # what the user should know: unfamiliar words, input that was split
+    notices: list[str]  # what the user should know: repairs, unfamiliar words, changed numbers
 
 
 @dataclass(frozen=True)
 class AttentionMap:
-    rows: list[str]  # the words that look
-    columns: list[str]  # the words looked at
+    rows: list[str]  # the queries' words
+    columns: list[str]  # the keys' words
     weights: "NDArray[np.float32]"  # (rows, columns); each row sums to 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from engine.decoding.results import (
@@ -20,16 +21,17 @@ from engine.fast.inference import for_inference
 from engine.model import Transformer
 from engine.model.file import Metadata, ModelFile
 from engine.runs.registry import find_weights
+from engine.text.numbers import checked_numbers
 from engine.text.passages import Part, Passage, read_passage
+from engine.text.sentences import join_sentences
 from engine.text.special_tokens import END
-from engine.text.words import changes_a_number, join_sentences
 
 _HYPOTHESES_AT_ONCE = 512
 _TOKENS_AT_ONCE = 8192
 
 
 class Translator:
-    """Looking inside hooks the model for a moment, so give a translator to one thread at a time."""
+    """Not thread-safe: `attention` and `xray` put hooks on the model while they run."""
 
     def __init__(self, model: Transformer, metadata: Metadata, workers: int = 1) -> None:
         self.model = model
@@ -51,20 +53,22 @@ class Translator:
         file = ModelFile.load(find_weights(model, runs_dir))
         return cls(for_inference(file.model().to(device)), file.metadata, workers)
 
-    def translate(self, line: str, beam: int = DEFAULT_BEAM) -> Translation:
-        return self.translate_many([line], beam)[0]
+    def translate(self, line: str, beam: int = DEFAULT_BEAM, *, as_is: bool = False) -> Translation:
+        return self.translate_many([line], beam, as_is=as_is)[0]
 
-    def translate_many(self, lines: Sequence[str], beam: int = DEFAULT_BEAM) -> list[Translation]:
-        """One translation for each line, in order."""
+    def translate_many(
+        self, lines: Sequence[str], beam: int = DEFAULT_BEAM, *, as_is: bool = False
+    ) -> list[Translation]:
+        """One translation for each line, in order. With `as_is`, nothing is split or repaired."""
         if isinstance(lines, str) or not all(isinstance(line, str) for line in lines):
             raise TypeError("translate takes one string, and translate_many a list of them.")
         if not 1 <= beam <= WIDEST_BEAM:
             raise UserError(f"The beam must be from 1 to {WIDEST_BEAM}; got {beam}.")
-        passages = [self.read(line) for line in lines]
+        passages = [self.read(line, as_is) for line in lines]
         sources = {tuple(part.ids) for passage in passages for part in passage.parts if part.ids}
         found = self._search(sorted(sources, key=lambda ids: (len(ids), ids)), beam)
         return [
-            self._translation(line, passage, found)
+            self._translation(line, passage, found, as_is)
             for line, passage in zip(lines, passages, strict=True)
         ]
 
@@ -87,11 +91,13 @@ class Translator:
         return XRay.joined_map([self.xray(s) for s in sentences if s.target_ids], kind, layer, head)
 
     def xray(self, sentence: Sentence) -> XRay:
-        """Every head's queries, keys, values and weights, and each output token's rivals."""
+        """Every head's queries, keys, values and weights, and each output token's alternatives."""
         return XRay.take(self.model, self.tokenizer, sentence)
 
-    def read(self, line: str) -> Passage:
-        return read_passage(line, self.tokenizer, self.config.data.max_length)
+    def read(self, line: str, as_is: bool = False) -> Passage:
+        """The sentences that the model would be fed for this line."""
+        longest, language = self.config.data.max_length, self.corpus.source_language
+        return read_passage(line, self.tokenizer, longest, language, as_is)
 
     def sentence(self, part: Part, hypothesis: Hypothesis) -> Sentence:
         # Byte tokens can spell a line break, and one line in must stay one line out.
@@ -118,19 +124,20 @@ class Translator:
         }
 
     def _translation(
-        self, line: str, passage: Passage, found: dict[tuple[int, ...], Hypothesis]
+        self, line: str, passage: Passage, found: dict[tuple[int, ...], Hypothesis], as_is: bool
     ) -> Translation:
-        sentences = [
-            self.sentence(part, found[tuple(part.ids)])
-            if part.ids
-            else Sentence(part.text, part.text, 0.0, [], [])
-            for part in passage.parts
-        ]
-        notices = list(passage.notices)
+        languages = self.corpus.source_language, self.corpus.target_language
+        sentences, notices = [], list(passage.notices)
+        for part in passage.parts:
+            if not part.ids:
+                sentences.append(Sentence(part.text, part.text, 0.0, [], []))
+                continue
+            sentence = self.sentence(part, found[tuple(part.ids)])
+            text, faults = checked_numbers(part.text, sentence.text, languages, repair=not as_is)
+            sentences.append(replace(sentence, text=text))
+            notices += [fault for fault in faults if fault not in notices]
         if any(s.target_ids and s.target_ids[-1] != END for s in sentences):
             notices.append("The model did not end a sentence, so it was cut at the length cap.")
-        if any(changes_a_number(s.source, s.text) for s in sentences):
-            notices.append("The translation changes a number. Check it against the original.")
         tokens = sum(len(s.target_ids) for s in sentences)
         score = sum(s.score * len(s.target_ids) for s in sentences) / max(tokens, 1)
         return Translation(

@@ -3,13 +3,17 @@
 import math
 from typing import NamedTuple
 
-from engine.text.tokenizer import Tokenizer, plain
+import regex
+
+from engine.text.sentences import join_sentences, split_sentences
+from engine.text.tokenizer import Tokenizer
 from engine.text.whole_words import WholeWords
-from engine.text.words import bare_words, split_sentences
+from engine.text.words import composed, plain, split_words
 
 LONGEST_LINE = 100_000  # characters
-_UNFAMILIAR_SHARE = 0.25
 _MOST_NAMED = 6
+_LONGEST_QUOTE = 200  # characters
+_PAUSE = regex.compile(r"\p{Terminal_Punctuation}")  # commas and colons, in any script
 
 
 class Part(NamedTuple):
@@ -22,39 +26,54 @@ class Passage(NamedTuple):
     notices: list[str]
 
 
-def read_passage(line: str, tokenizer: Tokenizer, max_length: int) -> Passage:
+def read_passage(
+    line: str, tokenizer: Tokenizer, max_length: int, language: str = "", as_is: bool = False
+) -> Passage:
+    """Split a line into sentences and repair hasty typing, unless it is to be taken `as_is`."""
     if len(line) > LONGEST_LINE:
         return Passage([], [f"Not translated: the line is over {LONGEST_LINE:,} characters long."])
-    line = plain(line.encode(errors="replace").decode())  # a lone surrogate is no character
+    line = line.encode(errors="replace").decode()  # a lone surrogate is no character
+    notices = _vocabulary_notices(plain(line), tokenizer)
+    if as_is:
+        [ids] = tokenizer.encode_sources([line])
+        if len(ids) > max_length:
+            return Passage([], [f"Not translated: the line is over {max_length - 1} tokens long."])
+        return Passage([Part(line, ids)] if line.strip() else [], notices)
+
     parts: list[Part] = []
-    too_long = False
-    for sentence in split_sentences(line):
-        if not any(map(str.isalpha, sentence)):
-            parts.append(Part(sentence, []))
+    repaired, too_long, encode = [], False, tokenizer.source.encode
+    for typed in split_sentences(composed(line), language, tokenizer.truecaser.lower_case):
+        if not any(map(str.isalpha, typed)):
+            parts.append(Part(typed, []))
             continue
-        pieces = _fitted(tokenizer.truecaser.tidy(sentence), tokenizer, max_length)
+        sentence = tokenizer.truecaser.tidy(plain(typed))
+        if sentence != typed and encode([sentence]) != encode([typed]):  # some models ignore case
+            repaired.append(sentence)
+        pieces = _fitted(sentence, tokenizer, max_length)
         too_long |= len(pieces) > 1
         parts += pieces
-    notices = _vocabulary_notices(line, tokenizer)
     if too_long:
         notices.append("A sentence longer than any this model learned was translated in parts.")
+    if read := join_sentences(repaired):
+        notices.append(f"Read as: {read[:_LONGEST_QUOTE]}{'...' if read[_LONGEST_QUOTE:] else ''}")
     return Passage(parts, notices)
 
 
 def _fitted(sentence: str, tokenizer: Tokenizer, max_length: int) -> list[Part]:
     """The sentence, cut up if it is so long that the model would quietly leave some of it out."""
     ids = tokenizer.encode_sources([sentence])[0]
-    words = sentence.split(" ")
-    excess = max(len(ids) / max_length, len(words) / tokenizer.truecaser.most_words)
-    if excess <= 1 or len(sentence) == 1:
+    words, space = sentence.split(" "), " "
+    fits = len(ids) <= max_length and len(words) <= (tokenizer.truecaser.most_words or math.inf)
+    if fits or len(sentence) == 1:
         return [Part(sentence, ids[-max_length:])]
     if len(words) == 1:
-        halves = [sentence[: len(sentence) // 2], sentence[len(sentence) // 2 :]]
-    else:
-        middle = len(words) // 2
-        pauses = [i for i in range(middle // 2 + 1, middle * 3 // 2) if words[i - 1][-1] in ",;:"]
-        cut = min(pauses, key=lambda i: abs(i - middle), default=middle)
-        halves = [" ".join(words[:cut]), " ".join(words[cut:])]
+        words, space = split_words(sentence), ""
+    if len(words) <= 1:
+        words = list(sentence)
+    middle = len(words) // 2
+    pauses = [i for i in range(middle // 2 + 1, middle * 3 // 2) if _PAUSE.match(words[i - 1][-1])]
+    cut = min(pauses, key=lambda i: abs(i - middle), default=middle)
+    halves = space.join(words[:cut]), space.join(words[cut:])
     return [part for half in halves for part in _fitted(half, tokenizer, max_length)]
 
 
@@ -62,9 +81,7 @@ def _vocabulary_notices(line: str, tokenizer: Tokenizer) -> list[str]:
     if isinstance(tokenizer.source, WholeWords):
         unknown = tokenizer.source.unknown(line)
         return [f"Not in this model's vocabulary: {_named(unknown)}."] if unknown else []
-    words = bare_words(line)
-    unfamiliar = tokenizer.truecaser.unfamiliar(words)
-    if unfamiliar and len(unfamiliar) >= math.ceil(len(words) * _UNFAMILIAR_SHARE):
+    if unfamiliar := tokenizer.truecaser.unfamiliar(line):
         return [f"This model knows little of these words, so expect errors: {_named(unfamiliar)}."]
     return []
 

@@ -2,3 +2,8 @@
 
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL_TOKENS = ("<pad>", "<s>", "</s>", "<unk>")
+
+
+def placeholder(token: int) -> str:
+    """What an export calls a token whose text is too rare to share."""
+    return f"<rare{token}>"

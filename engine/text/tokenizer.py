@@ -1,45 +1,62 @@
 """A run's two vocabularies, learned from its training split alone and saved with its weights."""
 
+import itertools
 import random
-import unicodedata
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import regex
+from icu4py.breakers import WordBreaker
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from engine.config.schema import DataConfig
 from engine.text.special_tokens import END
-from engine.text.subwords import Subwords
+from engine.text.subwords import Subwords, index_sentences
 from engine.text.truecaser import Truecaser
 from engine.text.whole_words import WholeWords
-from engine.text.words import WORD
+from engine.text.words import UNSPACED, VISIBLE, composed, plain
 
 Vocabulary = Subwords | WholeWords
 
 _ENOUGH_CHARACTERS = 12_000_000  # more text changes the subwords little, and costs time and memory
+_INSIDE_UNSPACED = regex.compile(rf"(?<={UNSPACED.pattern})(?={UNSPACED.pattern})")
+_COMBINING = regex.compile(r"\p{M}")
 
 
 class Tokenizer(Struct, frozen=True):
     source: Vocabulary
     separate_target: Vocabulary | None  # None when the languages share one vocabulary
-    truecaser: Truecaser = field(name="habits")  # its name in saved files
+    truecaser: Truecaser = field(name="habits", default_factory=Truecaser)  # "habits" in files
+    normalises_targets: bool = False  # version 0.1 took them as they came
 
     @classmethod
     def learn(cls, pairs: Sequence[tuple[str, str]], config: DataConfig) -> "Tokenizer":
-        sample = _sample(pairs)
+        sample = sample_of(pairs)
         sources = [plain(source) for source, _ in sample]
-        if config.tokens == "subwords":
-            with ThreadPoolExecutor(1) as pool:  # SentencePiece works outside the GIL
-                both = sources + [target for _, target in sample]
-                subwords = pool.submit(Subwords.learn, both, config.vocab_size)
-                truecaser = Truecaser.learn(sources)
-            return cls(subwords.result(), None, truecaser)
-        punctuation = config.tokens == "words"
-        return cls(
-            WholeWords.learn([plain(pair[0]) for pair in pairs], config.min_count, punctuation),
-            WholeWords.learn([pair[1] for pair in pairs], config.min_count, punctuation),
-            Truecaser.learn(sources),
-        )
+        if config.tokens != "subwords":
+            options = config.min_count, config.tokens == "words"
+            return cls(
+                WholeWords.learn([plain(source) for source, _ in pairs], *options),
+                WholeWords.learn([composed(target) for _, target in pairs], *options),
+                Truecaser.learn(sources),
+                normalises_targets=True,
+            )
+        targets = [composed(target) for _, target in sample]
+        with ThreadPoolExecutor(1) as pool:  # SentencePiece works outside the GIL
+            learning = pool.submit(Subwords.learn, sources + targets, config.vocab_size)
+            truecaser = Truecaser.learn(sources)
+            sides = index_sentences(sources), index_sentences(targets)
+        # Given room, BPE learns one-off words whole, and they would leave in every export.
+        subwords = learning.result()
+        common = {piece for side in sides for piece in subwords.common_pieces(side)}
+        subwords = subwords.without(subwords.rare_ids(common))
+        return cls(subwords, None, truecaser, normalises_targets=True)
+
+    def added_to(self, earlier: "Tokenizer") -> "Tokenizer":
+        """For fine-tuning: the earlier vocabularies, and what both corpora show about case."""
+        truecaser = self.truecaser.added_to(earlier.truecaser)
+        return replace(earlier, truecaser=truecaser, normalises_targets=True)
 
     @property
     def target(self) -> Vocabulary:
@@ -53,17 +70,17 @@ class Tokenizer(Struct, frozen=True):
         return [[*ids, END] for ids in self.source.encode([plain(text) for text in texts])]
 
     def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
+        """Quotes stay as they are, so that the model learns to write its language's own."""
+        if self.normalises_targets:
+            texts = [composed(text) for text in texts]
         return [[*ids, END] for ids in self.target.encode(texts)]
 
 
-def plain(text: str) -> str:
-    """One spelling for what keyboards spell in several ways."""
-    text = text.replace("’", "'").replace("‘", "'").replace("“", '"').replace("”", '"')
-    return " ".join(unicodedata.normalize("NFC", text).split())
-
-
 def words_of(vocabulary: Vocabulary, ids: Sequence[int]) -> tuple[list[str], list[list[int]]]:
-    """The whole words that these tokens spell, and the indices of the tokens in each word."""
+    """The words that these tokens spell, and the indices of the tokens in each word.
+
+    In a script without spaces, each token counts as a word.
+    """
     if isinstance(vocabulary, WholeWords):
         kept = [index for index, token in enumerate(ids) if token > END]
         return [vocabulary.pieces[ids[index]] for index in kept], [[index] for index in kept]
@@ -74,15 +91,18 @@ def words_of(vocabulary: Vocabulary, ids: Sequence[int]) -> tuple[list[str], lis
         complete = len(spelled.rstrip("\ufffd"))  # a character's first bytes decode as U+FFFD
         spans.append((start, len(spelled) if complete == len(spelled) else complete + 1))
         start = max(start, complete) if not text.startswith(spelled) else len(spelled)
-    words = list(WORD.finditer(text))
-    return [word[0] for word in words], [
-        [i for i, (start, end) in enumerate(spans) if start < word.end() and end > word.start()]
-        or [min(len(ids) - 1, sum(end <= word.start() for _, end in spans))]
-        for word in words
+    unspaced = {gap.start() for gap in _INSIDE_UNSPACED.finditer(text)}
+    cuts = set(itertools.accumulate(map(len, WordBreaker(text, "")), initial=0)) - unspaced
+    cuts |= {end for _, end in spans if end in unspaced and not _COMBINING.match(text, end)}
+    words = [(a, b) for a, b in itertools.pairwise(sorted(cuts)) if VISIBLE.search(text, a, b)]
+    return [text[a:b].strip() for a, b in words], [
+        [i for i, (start, end) in enumerate(spans) if start < b and end > a]
+        or [min(len(ids) - 1, sum(end <= a for _, end in spans))]
+        for a, b in words
     ]
 
 
-def _sample(pairs: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
+def sample_of(pairs: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
     characters = sum(len(source) + len(target) for source, target in pairs)
     if characters <= _ENOUGH_CHARACTERS:
         return pairs

@@ -1,99 +1,176 @@
 """How a corpus writes its source language, so that hasty typing can be brought into line.
 
 A model that has only read "Where is Tom?" stumbles on "where is tom". Restoring the capitals and
-the closing mark from counts costs the model none of its training.
+the closing mark from counts costs the model none of its training. Doubtful cases stay as typed.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
 from functools import cached_property
 
+import regex
 from msgspec import Struct
 from msgspec.structs import replace
 
-from engine.text.words import WORD, split_words
+from engine.text.sentences import STOP
+from engine.text.words import (
+    COMMON,
+    UNSPACED,
+    bare_words,
+    capitalised,
+    cased_words,
+    is_turkic,
+    lower,
+)
 
-_CLOSING_MARKS = ".?!。？！؟"
-_REMEMBERED_WORDS = 30_000
-_FEW_WORDS = 16  # a sentence this short is never too long
-_ENOUGH_TO_JUDGE = 3
-_LONGEST_OPENING = 3  # words
+_MOST_WORDS_KEPT = 30_000
+_SHORT_SENTENCE = 16  # words; never too long for a model
+_NEARLY_ALWAYS = 0.95
+_QUESTION_MARKS = frozenset("?？؟፧")
+# A word of prose, and not part of an address, a path or a placeholder.
+_PROSE_WORD = regex.compile(r"""(?<=(?:^|\s)["(¿¡«]?)\p{L}[\p{L}\p{M}']*(?=\p{P}{0,4}(?:\s|$))""")
+_UNFINISHED = regex.compile(rf"(?:(?:^|\s)\w[\w',.-]*|{UNSPACED.pattern})(?<=\w)$", regex.REVERSE)
+
+# What a corpus may be too small to show about English.
+_VERB = r"(?:is|are|was|were|does|did|has|can|could|would)(?:n?'t)?"  # opens no command or wish
+_AUXILIARY = rf"(?:{_VERB}|am|will|won't|shall|(?:do|have|should)(?:n't)?)"
+_ENGLISH_QUESTION = regex.compile(
+    rf"(?i:(?:wh(?:at|ere|en|y|o)|how)(?:'s|'re| {_AUXILIARY}) (?!more )"
+    rf"|(?:how (?:many|much|long|old|far|often)|what time|which|whose)(?: \w+)? {_AUXILIARY} "
+    rf"|(?!should you |were i ){_AUXILIARY} (?:i|you|he|she|we|they) |may (?:i|we) "
+    rf"|{_VERB} (?:it|this|that|these|those|there|the|my|your|his|her|our|anyone) )"
+    rf"|(?i:{_VERB}) \p{{Lu}}\p{{Ll}}+(?<!Not) "
+)
+_NOT_ONLY_NAMES = frozenset(["may", "march", "will", "bill", "mark", "polish", "turkey", "china"])
+_NOT_PRONOUNS = regex.compile(r"(?<=\b[Tt]he )(?:us|who|it)\b")
 
 
 class Truecaser(Struct, frozen=True, dict=True):
-    words: list[str]  # the commonest, each as it is mostly written inside a sentence
-    most_words: int  # in one sentence, counted by spaces
-    capitalises: bool
-    # A sentence's usual last mark, by its first words. The key "" holds the commonest of all.
-    closings: dict[str, str]
+    """With no arguments, it changes nothing."""
+
+    words: list[str] = []  # in lower case, unless they nearly always have a capital
+    most_words: int | None = None  # in one sentence, counted by spaces
+    capitalises: bool = False
+    closings: dict[str, str] = {}  # the key "" holds a statement's usual last mark
+    questions: dict[str, str] = {}  # two words that nearly always open a question, and its mark
+    has_rare_words: bool = True  # as in files of version 0.1
 
     @classmethod
     def learn(cls, sentences: Sequence[str]) -> "Truecaser":
-        inner: Counter[str] = Counter()
-        first: Counter[str] = Counter()
-        openings: Counter[tuple[str, str]] = Counter()
-        for sentence in sentences:
-            words = split_words(sentence)
-            inner.update(words[1:])
-            first.update(words[:1])
-            mark = sentence[-1] if sentence[-1] in _CLOSING_MARKS else ""
-            openings.update((opening, mark) for opening in _openings(words))
-        spellings = {word.lower(): word.lower() for word in first}
-        spellings |= {word.lower(): word for word, _ in reversed(inner.most_common())}
-        commonest = dict.fromkeys(word.lower() for word, _ in (inner + first).most_common())
-        lower_starts = sum(count for word, count in first.items() if word[0].islower())
+        sentences = [sentence for sentence in dict.fromkeys(sentences) if sentence]
+        turkic = is_turkic(sentences)
+        split = [cased_words(sentence) for sentence in sentences]
+        inner = Counter(word for words in split for word in words[1:])
+        lowered = {word: lower(word, turkic) for word in {w for words in split for w in words}}
+        seen = Counter(word for words in split for word in {lowered[w] for w in words})
+        spellings = {
+            lowered[word]: word
+            for word, count in reversed(inner.most_common())
+            if count >= _NEARLY_ALWAYS * (count + inner[lowered[word]])
+        }
+        common = [word for word, count in seen.most_common(_MOST_WORDS_KEPT) if count >= COMMON]
+
+        openings = [" ".join(lowered[word] for word in words[:2]) for words in split]
+        totals, endings = Counter(openings), [sentence[-1] for sentence in sentences]
+        questions = {
+            opening: mark
+            for (opening, mark), count in Counter(zip(openings, endings, strict=True)).items()
+            if mark in _QUESTION_MARKS and count >= max(COMMON, _NEARLY_ALWAYS * totals[opening])
+        }
+        stops = Counter[str]()
+        for mark, count in Counter(endings).items():
+            if mark not in _QUESTION_MARKS:
+                stops[mark if regex.match(STOP, mark) else ""] += count
         return cls(
-            words=[spellings[word] for word in commonest][:_REMEMBERED_WORDS],
-            most_words=max(_FEW_WORDS, *(sentence.count(" ") + 1 for sentence in sentences)),
-            capitalises=lower_starts < len(sentences) / 10,
-            closings=_usual_closings(openings),
+            words=sorted(spellings.get(word, word) for word in common),
+            most_words=max([_SHORT_SENTENCE, *(s.count(" ") + 1 for s in sentences)]),
+            capitalises=sum(s[0].islower() for s in sentences) < len(sentences) / 10,
+            closings={"": max(stops, key=stops.__getitem__, default="")},
+            questions=dict(sorted(questions.items())),
+            has_rare_words=False,
         )
 
     def added_to(self, earlier: "Truecaser") -> "Truecaser":
         """For a fine-tuned model, which still knows the words that it learned before."""
-        words = list({word.lower(): word for word in (*earlier.words, *self.words)}.values())
-        return replace(self, words=words, most_words=max(self.most_words, earlier.most_words))
+        if not earlier.most_words:
+            return earlier
+        # A word that either corpus writes in lower case is not always a name.
+        spellings = self._spellings | earlier._spellings | dict.fromkeys(self.lower_case)
+        return replace(
+            self,
+            words=sorted(spelling or word for word, spelling in spellings.items()),
+            most_words=max(self.most_words or 0, earlier.most_words),
+            questions=earlier.questions | self.questions,
+            has_rare_words=self.has_rare_words or earlier.has_rare_words,
+        )
+
+    def keeping(self, common: Container[str]) -> "Truecaser":
+        """With only the words whose lower case is in `common`, and no trace of their order."""
+        return replace(
+            self,
+            words=sorted(word for word in self.words if lower(word, self._turkic) in common),
+            closings={"": self._stop},
+            has_rare_words=False,
+        )
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
-        return {word.lower(): word for word in self.words}
-
-    @cached_property
-    def _in_capitals(self) -> bool:
-        return 2 * sum(map(str.isupper, self.words)) >= len(self.words)
+    def lower_case(self) -> frozenset[str]:
+        return frozenset(filter(str.islower, self.words))
 
     def tidy(self, sentence: str) -> str:
         """The sentence as the corpus would have written it. Careful typing is left alone."""
-        if sentence[-1].isalnum():
-            sentence += _closing(self.closings, _openings(split_words(sentence)))
-        if sentence.isupper() and not self._in_capitals:  # Caps Lock
-            sentence = WORD.sub(lambda w: self._spellings.get(w[0].lower(), w[0]), sentence)
-        if self.capitalises and sentence[1:] == sentence[1:].lower() and sentence[0].islower():
-            sentence = WORD.sub(lambda word: self._spellings.get(word[0], word[0]), sentence)
-        return sentence[0].upper() + sentence[1:] if self.capitalises else sentence
+        if sentence.isupper():
+            if not self._is_caps_lock(sentence):
+                return sentence
+            sentence = _PROSE_WORD.sub(lambda word: self._spelling(word[0]), sentence)
+            sentence = _NOT_PRONOUNS.sub(lambda word: word[0].upper(), sentence)
+        elif self.capitalises and sentence.islower():
+            sentence = _PROSE_WORD.sub(lambda word: self._as_name(word[0]), sentence)
+        if self.capitalises and (first := _PROSE_WORD.match(sentence)) and first[0].islower():
+            sentence = capitalised(sentence, self._turkic)
+        return sentence + self._closing(sentence) if _UNFINISHED.search(sentence) else sentence
 
-    def unfamiliar(self, words: list[str]) -> list[str]:
-        return [word for word in words if word not in self._spellings and not word.isdigit()]
+    def unfamiliar(self, sentence: str) -> list[str]:
+        """The words that the corpus has seldom or never, if they are a quarter of the sentence."""
+        words = bare_words(sentence, self._turkic) if self.words else []
+        unknown = [
+            word
+            for word in words
+            if not (word in self._spellings or word.isdigit())
+            and not (UNSPACED.match(word) and all(c in self._spellings for c in word))
+        ]
+        return unknown if 4 * len(unknown) >= len(words) else []
 
+    @cached_property
+    def _turkic(self) -> bool:
+        return is_turkic(self.words)
 
-def _openings(words: list[str]) -> list[str]:
-    """The first none, one, two and three words."""
-    return [" ".join(words[:n]).lower() for n in range(min(len(words), _LONGEST_OPENING) + 1)]
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {lower(word, self._turkic): word for word in self.words}
 
+    @property
+    def _stop(self) -> str:
+        stop = self.closings.get("", "")
+        return "" if stop in _QUESTION_MARKS else stop
 
-def _closing(closings: dict[str, str], openings: list[str]) -> str:
-    return next((closings[opening] for opening in reversed(openings) if opening in closings), "")
+    def _spelling(self, word: str) -> str:
+        return self._spellings.get(lower(word, self._turkic), word)
 
+    def _as_name(self, word: str) -> str:
+        """Turns tom into Tom, but never us into US."""
+        name = self._spelling(word)
+        return word if name[1:].isupper() or word in _NOT_ONLY_NAMES else name
 
-def _usual_closings(openings: Counter[tuple[str, str]]) -> dict[str, str]:
-    """Keep an opening only where it foretells another mark than its shorter self does."""
-    marks: dict[str, Counter[str]] = defaultdict(Counter)
-    for (opening, mark), count in openings.items():
-        if count >= _ENOUGH_TO_JUDGE:
-            marks[opening][mark] = count
-    closings: dict[str, str] = {}
-    for opening in sorted(marks, key=len):
-        usual = marks[opening].most_common(1)[0][0]
-        if usual != _closing(closings, _openings(opening.split())):
-            closings[opening] = usual
-    return closings
+    def _is_caps_lock(self, sentence: str) -> bool:
+        """Several words that are mostly ordinary ones. A word alone may be an acronym."""
+        words = _PROSE_WORD.findall(sentence)
+        ordinary = sum(self._spelling(word) != word for word in words)
+        return ordinary >= max(2, len(words) / 2) and not UNSPACED.search(sentence)
+
+    def _closing(self, sentence: str) -> str:
+        words = cased_words(sentence)
+        if self._stop == "." and _ENGLISH_QUESTION.match(" ".join(words) + " "):
+            return "?"
+        opening = lower(" ".join(words[:2]), self._turkic)
+        return self.questions.get(opening, self._stop) if words[1:] else self._stop

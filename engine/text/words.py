@@ -1,54 +1,68 @@
-"""What counts as a word and as a sentence."""
+"""What counts as a word, in any script, and how a word changes case."""
 
-import re
 import unicodedata
+from collections.abc import Sequence
 
-# Chinese and Japanese put no spaces between words, so each of their characters stands alone.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-# Accents and vowel signs that `\w` leaves out, which would cut Arabic or Hindi words apart.
-_SIGNS = "".join(c for c in map(chr, range(0x300, 0x1100)) if unicodedata.category(c)[0] == "M")
-_LETTERS = rf"(?:[^\W{_UNSPACED}]+|[{_SIGNS}])+"
-WORD = re.compile(rf"{_LETTERS}(?:['’]{_LETTERS})*|\S[\ufe0f\U0001f3fb-\U0001f3ff]?")
+import regex
+from icu4py.breakers import WordBreaker
 
-_SENTENCE_END = re.compile(r"""[.!?…؟।]["'”’»)]{0,3}\s+|[。！？][”」』]?(?![。！？])\s*""")
-_ABBREVIATION = re.compile(
-    r"(?<![\w'’])(?:[A-HJ-Z]|Mr|Mrs|Ms|Dr|Prof|St|Mt|Jr|Sr|Sra|Srta|Dra|Uds?|Nr|vs|bzw|\w\.\w)\.$"
-)
+# A word in fewer different sentences than this may be someone's name or password.
+COMMON = 5
+
+# Scripts that put no spaces between words: Thai, Khmer and their kin, Chinese and Japanese.
+UNSPACED = regex.compile(r"[\p{Line_Break=SA}\p{Ideographic}\p{Hiragana}\p{Word_Break=Katakana}]")
+VISIBLE = regex.compile(r"[^\s\x1c-\x1f\p{Format}]")
+
+_LETTERS = r"[\p{L}\p{N}_][\w\p{N}]*"  # here \w takes in vowel signs and joiners
+_BARE_WORD = regex.compile(rf"{_LETTERS}(?:'{_LETTERS})*")
+_LETTERS_OR_MARK = regex.compile(rf"{_LETTERS}|(?=\S)\X")
+
+
+def composed(text: str) -> str:
+    """Single spaces, and one encoding for each accented letter."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def plain(text: str) -> str:
+    """One spelling for what keyboards spell in several ways."""
+    return composed(text.replace("’", "'").replace("‘", "'").replace("“", '"').replace("”", '"'))
 
 
 def split_words(text: str) -> list[str]:
-    """Words, and each punctuation mark alone."""
-    return WORD.findall(text)
+    """Words by Unicode's rules and ICU's dictionaries, and each punctuation mark alone."""
+    return [word.strip() for word in WordBreaker(text, "") if VISIBLE.search(word)]
 
 
-def bare_words(text: str) -> list[str]:
+def cased_words(text: str) -> list[str]:
+    """Words without punctuation. Any mark but an apostrophe ends one, so 3.5 is two."""
+    return _find_words(_BARE_WORD, text.replace("’", "'"))
+
+
+def bare_words(text: str, turkic: bool = False) -> list[str]:
     """Lower-cased words, without punctuation."""
-    return [word for word in split_words(text.lower().replace("’", "'")) if word[0].isalnum()]
+    return cased_words(lower(text, turkic))
 
 
-def split_sentences(text: str) -> list[str]:
-    sentences, start = [], 0
-    for end in _SENTENCE_END.finditer(text):
-        stop = end.start() + 1
-        if _ABBREVIATION.search(text, max(0, stop - 8), stop):
-            continue
-        quoted_or_trailing_off = end[0].strip() not in ".!?" or text[stop - 2 : stop] == ".."
-        if quoted_or_trailing_off and text[end.end() : end.end() + 1].islower():
-            continue
-        sentences.append(text[start : end.end()].strip())
-        start = end.end()
-    return [sentence for sentence in (*sentences, text[start:].strip()) if sentence]
+def words_and_marks(text: str) -> list[str]:
+    """Every mark stands alone, even an apostrophe, as in the reference systems."""
+    return _find_words(_LETTERS_OR_MARK, text)
 
 
-def join_sentences(sentences: list[str]) -> str:
-    """With spaces between them, except after full-width stops, which carry their own."""
-    return "".join(s if s.endswith(("。", "！", "？")) else f"{s} " for s in sentences).strip()
+def _find_words(pattern: regex.Pattern[str], text: str) -> list[str]:
+    runs: list[str] = pattern.findall(text)
+    if text.isascii() or not UNSPACED.search(text):
+        return runs
+    return [word for run in runs for word in (split_words(run) if UNSPACED.search(run) else [run])]
 
 
-def changes_a_number(source: str, translation: str) -> bool:
-    """One went missing and another appeared. Either alone may be a number written in words."""
-    before, after = (
-        set(re.findall(r"\d+", re.sub(r"(?<=\d)[.,: ](?=\d)", "", text)))
-        for text in (source, translation)
-    )
-    return bool(before - after and after - before)
+def is_turkic(texts: Sequence[str]) -> bool:
+    """Whether this language pairs i with İ and ı with I, as Turkish and Azerbaijani do."""
+    return 10 * sum("ı" in text or "İ" in text for text in texts) > len(texts)
+
+
+def lower(text: str, turkic: bool = False) -> str:
+    return (text.replace("I", "ı") if turkic else text).replace("İ", "i").lower()
+
+
+def capitalised(word: str, turkic: bool = False) -> str:
+    return ("İ" if turkic and word[0] == "i" else word[0].title()) + word[1:]

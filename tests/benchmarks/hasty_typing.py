@@ -11,6 +11,7 @@ HABITS = {
     "lower case, no closing mark, curly apostrophes": lambda text: (
         text.lower().rstrip(".?!").replace("'", "’")
     ),
+    "Caps Lock": str.upper,
 }
 
 

@@ -69,6 +69,14 @@ def test_notices_do_not_flood(attentui, model):
     assert "495 more lines" in result.err
 
 
+def test_repairs_are_reported_briefly_and_as_is_turns_them_off(attentui, model):
+    command, stdin = ("translate", "--model", model, "--beam", 1), b"i eat bread\n" * 50
+    repaired = attentui(*command, stdin=stdin).err.splitlines()
+    assert repaired[0] == "Line 1: Read as: I eat bread."
+    assert len(repaired) < 10 and "--as-is" in repaired[-1]
+    assert attentui(*command, "--as-is", stdin=stdin).err == ""
+
+
 def test_escape_bytes_stay_text_and_json_keeps_them_exactly(attentui, model):
     source = "\x1b[2; \x9b \u202e \x7f"  # with no letters, it is copied to the output
     plain = attentui("translate", "--model", model, source).out

@@ -84,6 +84,27 @@ def test_hasty_typing_is_read_as_the_corpus_would_write_it(translator):
     assert read == ["Where is the station?", "I don't want the book.", "I want the red book."]
 
 
+def test_a_repair_is_shown_and_as_is_makes_none(translator):
+    assert translator.translate("where is the station").notices == [
+        "Read as: Where is the station?"
+    ]
+    assert translator.translate("Where is the station?").notices == []
+    lines = ["where is the station. i eat", "42", "", "red " * 300]
+    hasty, number, blank, long = translator.translate_many(lines, as_is=True)
+    [sentence] = hasty.sentences
+    assert sentence.source == lines[0] and not hasty.notices
+    assert translator.tokenizer.source.decode(sentence.source_ids) == lines[0]
+    assert number.sentences[0].target_ids and not blank.sentences
+    assert not long.text and "Not translated" in long.notices[0]
+
+
+def test_the_bundled_model_asks_no_question_of_its_own_and_keeps_a_price():
+    lines = ["Hello", "Could not open %s: %s", "It costs 1.50 dollars."]
+    hello, error, price = engine.load("pretrained").translate_many(lines)
+    assert "?" not in hello.text + error.text
+    assert "1.50" in price.text and "1.50" in price.notices[0]
+
+
 def test_odd_lines_each_get_one_answer(translator):
     lines = ["", "  ", "😀", "J", "red " * 200, "x" * 3000, "x" * 100_001, "a\nb\udc80"]
     blank, spaces, emoji, letter, long, word, huge, broken = translator.translate_many(lines, 1)

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _NOTICES_OF_A_KIND = 5
 _MOST_TOKENS_IN_A_MAP = 1024  # a line's matrix grows with the square of its length
 _NO_MAP = f"No map for a line of over {_MOST_TOKENS_IN_A_MAP:,} tokens: give shorter lines."
+_REPAIRED = "Capitals or punctuation were repaired (--as-is turns that off)"
 _UNDECODED = "Some bytes are not valid text: name the input's encoding with --encoding."
 
 
@@ -49,6 +50,7 @@ def translate(
     attention: Annotated[bool, Option("--attention", help="Add the attention map.")] = False,
     layer: Annotated[int | None, Option(metavar="N", min=1, help="The map's layer.")] = None,
     head: Annotated[int | None, Option(metavar="N", min=1, help="The map's head.")] = None,
+    as_is: Annotated[bool, Option("--as-is", help="Do not split or repair lines.")] = False,
     as_json: Json = False,
     encoding: Encoding = None,
     device: Device = None,
@@ -77,7 +79,7 @@ def translate(
         batches = [texts] if texts else _typed_lines(translator)
     notices = _Notices(numbered=piped)
     for lines in batches:
-        for translation in translator.translate_many(lines, beam):
+        for translation in translator.translate_many(lines, beam, as_is=as_is):
             printer.show(translation)
             notices.add(translation)
         sys.stdout.flush()
@@ -164,7 +166,8 @@ class _Notices:
     def sum_up(self) -> None:
         for kind, count in self._lines_by_kind.items():
             if self._numbered and count > _NOTICES_OF_A_KIND:
-                warn(f"And {count - _NOTICES_OF_A_KIND:,} more lines: {kind}.")
+                summary = _REPAIRED if kind == "Read as" else kind
+                warn(f"And {count - _NOTICES_OF_A_KIND:,} more lines: {summary}.")
 
 
 def _typed_lines(translator: "Translator") -> Iterator[list[str]]:
