@@ -11,7 +11,7 @@ from engine.runs.registry import find_model, find_weights
 
 
 class _Format(NamedTuple):
-    module: str  # has `write(source, out)` and `wrote(out)`
+    module: str  # has `write(model_file_or_run, out)` and `wrote(out)`
     of_weights: bool  # or else of a run's metrics
     package: str | None = None  # an optional one that it needs
 
@@ -25,11 +25,17 @@ _FORMATS = {
 
 
 def export(
-    model: Run | str | Path, format: str, out: str | Path, runs_dir: str | Path | None = None
+    model: Run | str | Path,
+    format: str,
+    out: str | Path,
+    runs_dir: str | Path | None = None,
+    *,
+    data: str | Path | None = None,
 ) -> Path:
     """Write `model`, `ctranslate2`, `csv` or `png` to `out`, and return its path.
 
     An earlier export in the same format is replaced. Anything else at `out` is left alone.
+    `data` is where the corpus is now, for a model of version 0.1, which has no word counts.
     """
     if format not in _FORMATS:
         raise UserError(f"There is no format {format!r}. Choose from {', '.join(_FORMATS)}.")
@@ -52,11 +58,18 @@ def export(
                 raise UserError(
                     f"{out} exists, and is not an earlier {format} export. Give --out a new name."
                 )
+        content = source if isinstance(source, Run) else _shareable(source, data)
         path.parent.mkdir(parents=True, exist_ok=True)
-        writer.write(source, path)
+        writer.write(content, path)
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
     return path
+
+
+def _shareable(weights: Path, data: str | Path | None) -> object:
+    from engine.export.rare_words import without_rare_words  # loads torch, which curves do not need
+
+    return without_rare_words(weights, str(data) if data else None)
 
 
 def _run_with_metrics(model: str | Path, runs_dir: str | Path | None) -> Run:

@@ -22,8 +22,7 @@ _VOCABULARIES = (_SUBWORDS, *(f"{of}_vocabulary.json" for of in ("shared", "sour
 Spec = Any  # CTranslate2's nested descriptions of layers, which have no types
 
 
-def write(weights: Path, out: Path) -> None:
-    file = ModelFile.load(weights)
+def write(file: ModelFile, out: Path) -> None:
     if file.metadata.config.model.slots:
         raise UserError(
             "CTranslate2 cannot express the sentence-wide layers of the dlstudio presets. "

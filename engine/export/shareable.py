@@ -12,8 +12,7 @@ from engine.model.file import Metadata, ModelFile
 from engine.system.paths import PRETRAINED
 
 
-def write(weights: Path, out: Path) -> None:
-    file = ModelFile.load(weights)
+def write(file: ModelFile, out: Path) -> None:
     halved = {name: _halved(tensor) for name, tensor in file.tensors.items()}
     ModelFile(_without_paths(file.metadata), halved).save(out)
 
@@ -36,7 +35,7 @@ def _without_paths(metadata: Metadata) -> Metadata:
     data, init = config.data.data, config.training.init
     config = replace(
         config,
-        data=replace(config.data, data=data if data in BUILT_IN else ""),
+        data=replace(config.data, data=data if data in BUILT_IN else "", columns=None),
         training=replace(config.training, init=init if init in (None, PRETRAINED) else "a model"),
         hardware=HardwareConfig(),
     )

@@ -13,11 +13,14 @@ def export(
     model: Annotated[str, Argument(metavar="MODEL", help=MODEL_HELP)],
     format: Annotated[str, Option(metavar="F", help="model, ctranslate2, csv or png.")],
     out: Annotated[Path, Option(metavar="PATH", help="The file, or ctranslate2's folder.")],
+    data: Annotated[
+        str | None, Option("--data", metavar="DATA", help="An older model's corpus, if it moved.")
+    ] = None,
     runs_dir: RunsDir = None,
 ) -> None:
     """Write a model to share or serve, or a run's curves."""
     import engine.export
 
-    path = engine.export.export(model, format, out, runs_dir)
+    path = engine.export.export(model, format, out, runs_dir, data=data)
     size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
     say(f"Wrote {out} ({f'{size / 1e6:.1f} MB' if size >= 1e6 else f'{size / 1e3:.1f} kB'}).")
