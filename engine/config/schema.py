@@ -36,7 +36,7 @@ class DataConfig(Struct, frozen=True, kw_only=True):
     vocab_size: Annotated[int, Meta(ge=300, le=256_000)] = 4000  # subwords, for both languages
     min_count: Count = 1  # words seen less often are unknown
     max_words: Count | None = None  # keeps only the pairs this short, in every split
-    max_length: Annotated[int, Meta(ge=2, le=LONGEST_SENTENCE)] = 256  # tokens, end mark included
+    max_length: Annotated[int, Meta(ge=2, le=LONGEST_SENTENCE)] = 256  # tokens, end token included
 
 
 class ModelConfig(Struct, frozen=True, kw_only=True):
@@ -54,6 +54,24 @@ class ModelConfig(Struct, frozen=True, kw_only=True):
     inner_dropout: Fraction = 0.0  # on attention weights and inside the feed-forward
     weight_init: Literal["default", "xavier"] = "default"
     slots: Annotated[int, Meta(ge=3, le=64)] | None = None  # makes the layers sentence-wide
+
+    # Departures from the paper.
+    positions: Literal["sinusoidal", "learned", "rotary", "relative", "none"] = "sinusoidal"
+    norm: Literal["layer", "rms", "none"] = "layer"
+    activation: Literal["relu", "gelu", "silu", "swiglu", "geglu"] = "relu"
+    residuals: bool = True
+    attention_scaling: bool = True
+    causal_mask: bool = True
+    parts: str | None = None  # a Python file of classes that replace the stock ones
+
+    def departures(self) -> list[str]:
+        """Those that are set, such as "norm=rms"."""
+        fields = msgspec.structs.fields(self)
+        return [
+            f"{field.name}={str(value).lower() if isinstance(value, bool) else value}"
+            for field in fields[self.__struct_fields__.index("positions") :]
+            if (value := getattr(self, field.name)) != field.default
+        ]
 
 
 class TrainingConfig(Struct, frozen=True, kw_only=True):
@@ -90,7 +108,8 @@ class TrainingConfig(Struct, frozen=True, kw_only=True):
 
     evaluate: Literal["often", "epoch", "end"] = "often"
     dev_pairs: Count = 300  # how many of the dev pairs each evaluation uses
-    keep_best: Literal["loss_or_bleu", "loss"] = "loss_or_bleu"
+    # The one dev score that decides. Runs of format 1 say "loss_or_bleu", which counts as "bleu".
+    keep_best: Literal["bleu", "loss", "loss_or_bleu"] = "bleu"
     checkpoint_seconds: Positive = 30.0
     tensorboard: bool = False
 
@@ -154,7 +173,11 @@ class Config(Struct, frozen=True, kw_only=True):
         if model.slots and data.max_length >= model.slots:
             raise UserError(
                 f"max_length ({data.max_length}) must be under slots ({model.slots}): "
-                "the start mark takes one."
+                "the start token takes one."
             )
+        if model.slots and model.departures():
+            raise UserError(f"DLStudio's layers (slots) cannot have {model.departures()[0]}.")
+        if model.positions == "rotary" and model.d_model // model.heads % 2:
+            raise UserError("positions=rotary turns channels in twos: make d_model / heads even.")
         if training.schedule == "noam" and not training.warmup:
             raise UserError("schedule=noam needs a warmup of at least 1 step.")

@@ -18,10 +18,13 @@ from engine.config.schema import ModelConfig
 from engine.decoding.results import ATTENTION_KINDS, AttentionKind, AttentionMap, Head, Sentence
 from engine.errors import UserError
 from engine.model import Tokens, Transformer
+from engine.model.transformer import ScaledDotProduct
 from engine.text.special_tokens import END, SPECIAL_TOKENS, START
 from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
 
 Array = NDArray[np.float32]
+
+_HIDDEN = -1e4  # a mask's value under this hides a key; anything above it is a bias
 
 
 def alignment_layer(config: ModelConfig) -> int:
@@ -31,7 +34,7 @@ def alignment_layer(config: ModelConfig) -> int:
 
 @dataclass(frozen=True)
 class Axis:
-    """One side of a map: its tokens, and the words they make. A mark is a word of its own."""
+    """One side of a map: its tokens, and the words they make. A special token stands alone."""
 
     tokens: list[str]  # a leading "▁" stands for a space
     words: list[str]
@@ -70,7 +73,7 @@ class LayerAttention:
     visible: NDArray[np.bool_]  # (Q, S), False where the mask hides a key
     weights: Array  # (H, Q, S): the softmax of query . key * scale + bias, over the visible keys
     scale: float
-    bias: Array  # (H, Q, S); zero unless positions are relative
+    bias: Array  # (H, Q, S); zero for the paper's attention
 
     def token_map(self, head: int | None = None) -> AttentionMap:
         """One head's weights, or the mean of all."""
@@ -97,7 +100,7 @@ class Choice(NamedTuple):
 class XRay:
     sentence: Sentence
     attention: dict[AttentionKind, list[LayerAttention]]  # by layer
-    target: Axis  # the tokens written, end mark included
+    target: Axis  # the tokens written, end token included
     log_probs: Array  # (T, V), for each token written, given those before it
     vocabulary: list[str]  # the target's
 
@@ -105,7 +108,8 @@ class XRay:
     @torch.inference_mode()
     def take(cls, model: Transformer, tokenizer: Tokenizer, sentence: Sentence) -> "XRay":
         device = next(model.parameters()).device
-        source_ids, fed_ids = sentence.source_ids, [START, *sentence.target_ids[:-1]]
+        source = Tokens.padded([sentence.source_ids], device)
+        fed = Tokens.padded([sentence.target_ids], device).shifted_right()
         seen: dict[nn.Module, tuple[Tensor, ...]] = {}
 
         def watch(
@@ -117,24 +121,19 @@ class XRay:
         with ExitStack() as hooks:
             for module in (module for layers in modules.values() for module in layers):
                 hooks.enter_context(module.register_forward_hook(watch))
-            x = model(Tokens.padded([source_ids], device), Tokens.padded([fed_ids], device))
+            x = model(source, fed)
 
-        fed = Axis.of(tokenizer.target, fed_ids)
+        source_ids, target_ids, first = model.as_read(source, fed)
+        read = Axis.of(tokenizer.source, source_ids[0].tolist())
+        so_far = Axis.of(tokenizer.target, target_ids[0].tolist())
         written = Axis.of(tokenizer.target, sentence.target_ids)
-        if slots := model.config.slots:
-            source = Axis.of(tokenizer.source, [START, *source_ids, *[END] * slots][:slots])
-            in_slots = Axis.of(
-                tokenizer.target, [START, *sentence.target_ids, *[END] * slots][:slots]
-            )
-            decoder_axes = written, in_slots
-        else:
-            source, decoder_axes = Axis.of(tokenizer.source, source_ids), (fed, fed)
-        axes = {"encoder": (source, source), "decoder": decoder_axes, "cross": (written, source)}
+        axes = {
+            "encoder": (read, read, 0),
+            "decoder": (written if first else so_far, so_far, first),
+            "cross": (written, read, first),
+        }
         attention = {
-            kind: [
-                _layer(*axes[kind], seen[module], pass_per_query=bool(slots) and kind != "encoder")
-                for module in layers
-            ]
+            kind: [_layer(*axes[kind], module, seen[module]) for module in layers]
             for kind, layers in modules.items()
         }
         log_probs = _array(model.logits(x[0]).float().log_softmax(dim=-1))
@@ -196,20 +195,27 @@ def switched_off(model: Transformer, heads: Iterable[Head]) -> Iterator[None]:
 
 
 def _layer(
-    rows: Axis, columns: Axis, seen: tuple[Tensor, ...], pass_per_query: bool
+    rows: Axis, columns: Axis, first: int, module: nn.Module, seen: tuple[Tensor, ...]
 ) -> LayerAttention:
-    query, key, value, mask, weights = map(_array, seen)  # each led by a batch dimension
-    if pass_per_query:  # the sentence-wide decoder ran once for each slot, and read that slot
-        passes = np.arange(len(query))
-        query, weights = query[passes, :, passes + 1], weights[passes, :, passes + 1]
-        query, key, value, weights = (a.swapaxes(0, 1) for a in (query, key, value, weights))
-    else:
-        query, weights = query[0], weights[0]
-        shape = (*weights.shape, query.shape[-1])
-        key, value = (np.broadcast_to(a[0, :, None], shape) for a in (key, value))
-    visible = np.broadcast_to(mask == 0, (1, *weights.shape))[0, 0]
-    scale, bias = query.shape[-1] ** -0.5, np.zeros_like(weights)
-    return LayerAttention(rows, columns, query, key, value, visible, weights, scale, bias)
+    """A model makes one pass for all queries, or one for each: the batch dimension tells which."""
+    query, key, value, mask, weights = map(_array, seen)
+    places = np.arange(len(rows.tokens))
+    passes = places % len(query)
+    query, bias, weights = (
+        each[passes, :, first + places].swapaxes(0, 1)
+        for each in (query, np.broadcast_to(mask, weights.shape), weights)
+    )
+    key, value = (
+        np.broadcast_to(each.swapaxes(0, 1), (*weights.shape, each.shape[-1]))
+        for each in (key, value)
+    )
+    scale = getattr(module, "scale", query.shape[-1] ** -0.5)
+    visible = bias[0] > _HIDDEN
+    if type(module).forward is not ScaledDotProduct.forward:
+        # Someone's own attention: whatever it does to the scores is shown as a bias.
+        bias = np.log(weights.clip(min=1e-30)) - scale * np.einsum("hqk,hqsk->hqs", query, key)
+        bias -= np.where(visible, bias, -np.inf).max(axis=-1, keepdims=True)
+    return LayerAttention(rows, columns, query, key, value, visible, weights, scale, bias * visible)
 
 
 def _array(tensor: Tensor) -> Array:

@@ -3,17 +3,36 @@
 import torch
 
 from engine.config.schema import ModelConfig
+from engine.errors import UserError
+from engine.model.own_parts import mistakes_shown, own_parts, try_out
 from engine.model.sentence_wide import SentenceWideTransformer
 from engine.model.tokens import Tokens, VocabularySizes
-from engine.model.transformer import Transformer
+from engine.model.transformer import Parts, Transformer
+from engine.model.variants import RemaskedTransformer, chosen_parts
 
 __all__ = ["Tokens", "Transformer", "VocabularySizes", "build_model", "count_parameters"]
 
 
-def build_model(config: ModelConfig, sizes: VocabularySizes) -> Transformer:
-    return (SentenceWideTransformer if config.slots else Transformer)(config, sizes)
+def build_model(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> Transformer:
+    """`code` is the text of the file that `config.parts` names."""
+    if config.slots:
+        return SentenceWideTransformer(config, sizes)
+    remasked = config.positions == "relative" or not config.causal_mask
+    kind, chosen = RemaskedTransformer if remasked else Transformer, chosen_parts(config)
+    if not config.parts:
+        return kind(config, sizes, Parts(**chosen))
+    with mistakes_shown(config.parts):
+        own = own_parts(config.parts, code)
+        if both := own.keys() & chosen.keys():
+            raise UserError(f"{config.parts} and a setting both replace {min(both)}. Drop one.")
+        model = kind(config, sizes, Parts(**chosen, **own))
+        # A part may mix neighbouring positions or count them, so both shortcuts could be wrong.
+        model.can_pack = model.can_cache = False
+        try_out(model)
+    return model.train()
 
 
-def count_parameters(config: ModelConfig, sizes: VocabularySizes) -> int:
-    with torch.device("meta"):
-        return sum(parameter.numel() for parameter in build_model(config, sizes).parameters())
+def count_parameters(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> int:
+    with torch.device("cpu" if config.parts else "meta"):
+        model = build_model(config, sizes, code)
+    return sum(parameter.numel() for parameter in model.parameters())

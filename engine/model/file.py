@@ -8,6 +8,7 @@ import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from engine.system.files import replacing
 from engine.system.versions import FORMAT, refuse_newer_format
 from engine.text.tokenizer import Tokenizer
 
+CODE_FILE = "parts.py"
 TRAINER = "trainer."  # begins the names of the tensors that only resuming needs
 
 
@@ -35,6 +37,9 @@ class Metadata(Struct, frozen=True, kw_only=True):
     corpus: CorpusFacts
     tokenizer: Tokenizer
     step: int
+    dev_loss: float | None = None  # of these very weights, if they were kept as the best
+    dev_bleu: float | None = None
+    code: str = ""  # the text of the `parts` file. A run keeps it beside its weights instead
     trainer: dict[str, Any] | None = None
 
 
@@ -42,17 +47,20 @@ class Metadata(Struct, frozen=True, kw_only=True):
 class ModelFile:
     metadata: Metadata
     tensors: Mapping[str, Tensor]
+    path: Path | None = None  # where it was read from
 
     def model(self) -> Transformer:
         sizes = VocabularySizes(*self.metadata.tokenizer.sizes)
-        model = build_model(self.metadata.config.model, sizes)
+        model = build_model(self.metadata.config.model, sizes, self.metadata.code)
         self.load_into(model)
         return model.eval()
 
     @torch.no_grad()
     def load_into(self, model: Transformer) -> None:
-        for name, parameter in model.named_parameters():
-            parameter.copy_(self.tensors[name])
+        for name, tensor in named_weights(model).items():
+            if name not in self.tensors or self.tensors[name].shape != tensor.shape:
+                raise _damaged(self.path, f"it has no {name} of shape {list(tensor.shape)}")
+            tensor.copy_(self.tensors[name])
 
     def save(self, path: Path, durable: bool = True) -> None:
         tensors = {name: t.detach().cpu().contiguous() for name, t in self.tensors.items()}
@@ -88,11 +96,23 @@ class ModelFile:
             if not intact or any(_checksum(t) != checksums[name] for name, t in tensors.items()):
                 raise ValueError("its checksums do not match")
             metadata = msgspec.json.decode(header["description"], type=Metadata)
-            return cls(metadata if with_trainer else replace(metadata, trainer=None), tensors)
         except (SafetensorError, msgspec.DecodeError, KeyError, ValueError) as error:
-            raise UserError(
-                f"{path} is damaged or is not a model ({error}). Use another copy of it."
-            ) from error
+            raise _damaged(path, error) from error
+        if metadata.config.model.parts and not metadata.code:
+            if not path.with_name(CODE_FILE).is_file():
+                raise UserError(f"{path} needs its run's {CODE_FILE} beside it.")
+            metadata = replace(metadata, code=path.with_name(CODE_FILE).read_text("utf-8"))
+        return cls(metadata if with_trainer else replace(metadata, trainer=None), tensors, path)
+
+
+def named_weights(model: Transformer) -> dict[str, Tensor]:
+    """Its `state_dict`, with each tied tensor once."""
+    kept, tensors = model.state_dict(), chain(model.named_parameters(), model.named_buffers())
+    return {name: tensor for name, tensor in tensors if name in kept}
+
+
+def _damaged(path: Path | None, cause: object) -> UserError:
+    return UserError(f"{path} is damaged or is not a model ({cause}). Use another copy of it.")
 
 
 def _checksum(tensor: Tensor) -> int:

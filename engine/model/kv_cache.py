@@ -11,13 +11,14 @@ KeysAndValues = tuple[Tensor, Tensor]  # each (B, H, S, K)
 class KVCache:
     def __init__(self) -> None:
         self._entries: dict[nn.Module, KeysAndValues] = {}
+        self.length = 0  # tokens so far
 
     def extended(self, attention: nn.Module, key: Tensor, value: Tensor) -> KeysAndValues:
         """Self-attention: the newest tokens join those before."""
         if attention in self._entries:
             old_key, old_value = self._entries[attention]
             key, value = torch.cat([old_key, key], dim=2), torch.cat([old_value, value], dim=2)
-        self._entries[attention] = key, value
+        self._entries[attention], self.length = (key, value), key.shape[2]
         return key, value
 
     def kept(self, attention: nn.Module, compute: Callable[[], KeysAndValues]) -> KeysAndValues:

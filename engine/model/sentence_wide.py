@@ -1,20 +1,21 @@
 """DLStudio's Transformer, whose linear maps see a whole sentence at once.
 
-A sentence fills L slots: a start mark, its words, then end marks. Layers, residuals and attention
+A sentence fills L slots: a start token, its words, then end tokens. Layers, residuals and attention
 itself are those of transformer.py. Shapes are as there; P counts the prefixes in a batch.
 """
 
 from typing import NamedTuple
 
 import torch
+from msgspec.structs import replace
 from torch import Tensor, nn
 
 from engine.config.schema import ModelConfig
 from engine.model.kv_cache import KVCache
-from engine.model.tokens import Tokens
+from engine.model.tokens import Tokens, VocabularySizes
 from engine.model.transformer import (
     FeedForward,
-    ScaledDotProduct,
+    Parts,
     Transformer,
     join_heads,
     split_heads,
@@ -27,9 +28,12 @@ class SentenceWideTransformer(Transformer):
 
     can_pack = can_cache = False
 
+    def __init__(self, config: ModelConfig, sizes: VocabularySizes) -> None:
+        parts = Parts(MultiHeadAttention=SentenceWideAttention, FeedForward=SentenceWideFeedForward)
+        super().__init__(config, sizes, parts)
+
     def encode(self, source: Tokens) -> Tensor:
-        starts = torch.full_like(source.ids[:, :1], START)
-        x = self.source_embedding(self._in_slots(torch.cat([starts, source.ids], dim=1)))
+        x = self.source_embedding(self._source_in_slots(source))
         for layer in self.encoder:
             x = layer(x, x.new_zeros(()))
         return self.encoder_norm(x)  # (B, L, D)
@@ -53,11 +57,11 @@ class SentenceWideTransformer(Transformer):
         output = x.new_zeros(*target.ids.shape, x.shape[-1])
         return output.index_put((rows, last_known), predicted)  # (B, T, D)
 
-    def new_attention(self) -> nn.Module:
-        return SentenceWideAttention(self.config)
+    def as_read(self, source: Tokens, target: Tokens) -> tuple[Tensor, Tensor, int]:
+        return self._source_in_slots(source).ids, self._in_slots(target.ids).ids, 1
 
-    def new_feed_forward(self) -> nn.Module:
-        return SentenceWideFeedForward(self.config)
+    def _source_in_slots(self, source: Tokens) -> Tokens:
+        return self._in_slots(nn.functional.pad(source.ids, (1, 0), value=START))
 
     def _in_slots(self, ids: Tensor) -> Tokens:
         spare = slot_count(self.config) - ids.shape[1]
@@ -74,12 +78,12 @@ class SharedMemory(NamedTuple):
 class SentenceWideAttention(nn.Module):
     """Each head maps its own K channels of all L slots; heads are joined with no output map."""
 
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, attend: nn.Module) -> None:
         super().__init__()
         self.query = PerHeadMap(config)
         self.key = PerHeadMap(config)
         self.value = PerHeadMap(config)
-        self.attend = ScaledDotProduct(config)
+        self.attend = attend
 
     def forward(
         self, x: Tensor, mask: Tensor, memory: SharedMemory | None = None, cache: None = None
@@ -110,7 +114,7 @@ class PerHeadMap(nn.ModuleList):
 class SentenceWideFeedForward(FeedForward):
     def __init__(self, config: ModelConfig) -> None:
         slots = slot_count(config)
-        super().__init__(config, slots * config.d_model, slots * config.d_ff)
+        super().__init__(replace(config, d_model=slots * config.d_model, d_ff=slots * config.d_ff))
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x.flatten(1)).view_as(x)

@@ -40,16 +40,20 @@ class Tokens(NamedTuple):
 
 def sentence_mask(queries: Tokens, keys: Tokens, dtype: torch.dtype) -> Tensor:
     """A token may look at its own sentence, but not at padding or its neighbours in the row."""
-    return as_mask(queries.segment_ids[:, :, None] == keys.segment_ids[:, None, :], dtype)
+    return as_mask(same_sentence(queries, keys), dtype)
 
 
 def causal_mask(target: Tokens, dtype: torch.dtype) -> Tensor:
     """The same, and never ahead: the lower triangle."""
-    same_sentence = target.segment_ids[:, :, None] == target.segment_ids[:, None, :]
-    return as_mask(same_sentence.tril(), dtype)
+    return as_mask(same_sentence(target, target).tril(), dtype)
+
+
+def same_sentence(queries: Tokens, keys: Tokens) -> Tensor:
+    """Padding, whose output is never used, may look anywhere: a softmax over nothing is NaN."""
+    asking = queries.segment_ids[:, :, None]
+    return (asking == keys.segment_ids[:, None, :]) | (asking == 0)  # (B, T, S)
 
 
 def as_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    # Not minus infinity: padding may have nothing to look at, and its softmax must not be NaN.
-    hidden = torch.finfo(dtype).min / 2
+    hidden = torch.finfo(dtype).min / 2  # leaves room for the score that is added to it
     return torch.where(visible, 0.0, hidden).to(dtype)[:, None]  # (B, 1, T, S)

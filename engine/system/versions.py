@@ -2,7 +2,9 @@
 
 from engine.errors import UserError
 
-FORMAT = 1  # of run folders and of model files
+# Of run folders and model files. Format 2 only adds settings and fields, whose defaults are what
+# format 1 meant, so that is read as it is.
+FORMAT = 2
 
 
 def refuse_newer_format(version: int, what: object) -> None:

@@ -48,6 +48,13 @@ def test_sentences_packed_in_one_row_do_not_see_each_other(new_model):
     assert_close(packed[:, 2:], model(rows([5, 2]), rows([1, 10, 11])))
 
 
+def test_no_row_of_a_mask_is_wholly_hidden():
+    """Fused kernels give NaN gradients for such a row."""
+    source, target = rows([5, 6, 2], [5, 7, 2]), rows([1, 8, 9], [1])
+    for mask in (sentence_mask(target, source, torch.float32), causal_mask(target, torch.float32)):
+        assert (mask == 0).any(dim=-1).all()
+
+
 def as_torch_layer(kind, ours, attentions, arch):
     theirs = kind(16, 4, 32, dropout=0, batch_first=True, norm_first=arch == "preln")
     for name, residual in attentions.items():

@@ -1,0 +1,73 @@
+"""Parts of the model from a user's own Python file. docs/changing-the-model.md has an example."""
+
+import hashlib
+import linecache
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+
+import torch
+from torch import nn
+
+from engine.errors import UserError
+from engine.model.tokens import Tokens
+from engine.model.transformer import Parts, Transformer
+from engine.system.trust import require_trust
+from engine.text.special_tokens import END, UNKNOWN
+
+
+def own_parts(name: str, source: str) -> dict[str, Callable[..., nn.Module]]:
+    """Run the file, and take the classes that it names as `Parts` does."""
+    require_trust(name, source)
+    module = ModuleType("attentui_parts_" + hashlib.sha256(source.encode()).hexdigest()[:12])
+    sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
+    # Tracebacks must quote this copy, whatever has become of the file.
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
+    exec(compile(source, name, "exec"), vars(module))
+    found = {
+        part: getattr(module, part)
+        for part, stock in Parts()._asdict().items()
+        if getattr(module, part, stock) is not stock
+    }
+    if not found:
+        raise UserError(f"{name} replaces no part. Name a class {', '.join(Parts._fields)}.")
+    return found
+
+
+@torch.no_grad()
+def try_out(model: Transformer) -> None:
+    """Run a small batch, so that a mistake shows now and not in the middle of something."""
+    cpu, attended = torch.device("cpu"), []
+    source = Tokens.padded([[UNKNOWN] * 4 + [END], [END]], cpu)
+    target = Tokens.padded([[UNKNOWN, UNKNOWN, END], [END]], cpu)
+    hooks = [
+        module.register_forward_hook(lambda _module, _inputs, output: attended.append(output))
+        for name, module in model.named_modules()
+        if name.endswith("attention.sublayer.attend")
+    ]
+    model.logits(model.eval()(source, target.shifted_right()))
+    for hook in hooks:
+        hook.remove()
+    if len(attended) < len(model.encoder) + 2 * len(model.decoder) or not all(
+        isinstance(output, tuple) and len(output) == 2 for output in attended
+    ):
+        raise UserError(
+            "Maps are drawn from `attend`. MultiHeadAttention must keep it as self.attend and "
+            "call it, and ScaledDotProduct must return both its result and its weights."
+        )
+
+
+@contextmanager
+def mistakes_shown(name: str) -> Iterator[None]:
+    """Whatever the user's code raises becomes a message, with its traceback."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (Exception, SystemExit) as error:
+        report = traceback.TracebackException.from_exception(error)
+        own = [frame for frame in report.stack if frame.filename == name]
+        report.stack[:] = [] if isinstance(error, SyntaxError) else own or report.stack[-3:]
+        raise UserError(f"{name} has a mistake.\n{''.join(report.format()).rstrip()}") from error

@@ -1,0 +1,41 @@
+"""Which code may run: what this user has named as `parts`, or anything under --trust-code."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from engine.errors import UserError
+from engine.system.paths import cache_folder
+
+_CONSENT = "ATTENTUI_TRUST_CODE"  # in the environment, so that workers inherit it
+
+
+def remember_as_own(source: str) -> None:
+    _receipt(source).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _receipt(source).touch()
+
+
+def require_trust(name: str, source: str) -> None:
+    if not (os.environ.get(_CONSENT) == "1" or _receipt(source).exists()):
+        raise UserError(
+            f"This model runs code of its own ({name}), which did not come from you on this "
+            "machine.\nIf you trust whoever wrote it, give --trust-code (trust_code=True)."
+        )
+
+
+@contextmanager
+def trusting_code(consent: bool) -> Iterator[None]:
+    if not consent or os.environ.get(_CONSENT) == "1":
+        yield
+        return
+    os.environ[_CONSENT] = "1"
+    try:
+        yield
+    finally:
+        del os.environ[_CONSENT]
+
+
+def _receipt(source: str) -> Path:
+    return cache_folder() / "trusted" / hashlib.sha256(source.encode()).hexdigest()
