@@ -13,35 +13,40 @@ from torch import Tensor
 from engine.batching.dataset import Dataset, Ints, Side
 from engine.config.schema import TrainingConfig
 from engine.model import Tokens
-from engine.text.special_tokens import END, PAD, START, UNKNOWN
+from engine.text.special_tokens import END, PAD, UNKNOWN
 
 # Wider rows waste less on padding, and more on attention between sentences that is masked out.
 ROW_WIDTH = 56  # with what packing leaves over, just under 64
 
 
-class Grain(NamedTuple):
+class PadMultiple(NamedTuple):
     """What a batch's sizes are rounded up to, because each new shape has kernels made for it."""
 
-    width: int
-    scored: int
+    width: int = 1
+    scored: int = 1
 
 
-EXACT = Grain(1, 1)
-FINE = Grain(8, 64)  # for oneDNN, which takes a millisecond to compile each bf16 product
-COARSE = Grain(8, 1 << 30)  # for a GPU, where each shape is a graph to be captured
+UNPADDED = PadMultiple()
+
+
+def pad_multiple(device: torch.device, dtype: torch.dtype) -> PadMultiple:
+    if device.type != "cpu":  # each shape is a graph to be captured, so every place is scored
+        return PadMultiple(8, 1 << 30)
+    # oneDNN takes a millisecond to compile each bf16 product.
+    return PadMultiple(8, 64) if dtype == torch.bfloat16 else UNPADDED
 
 
 class Batch(NamedTuple):
     source: Tokens
-    target: Tokens  # what the decoder is fed: the start mark, then all but the last label
+    target: Tokens  # what the decoder is fed: the start token, then all but the last label
     scored: Tensor  # (N,), the places in the flattened target that the loss looks at
     labels: Tensor  # (N,), the token that should come next at each
 
     def tensors(self) -> list[Tensor]:
         return [*self.source, *self.target, self.scored, self.labels]
 
-    def with_words_hidden(self, rate: float, random: np.random.Generator) -> "Batch":
-        """Word dropout (Sennrich et al. 2016): a sentence with gaps cannot be learned by heart."""
+    def with_word_dropout(self, rate: float, random: np.random.Generator) -> "Batch":
+        """A sentence with gaps cannot be learned by heart (Sennrich et al. 2016)."""
 
         def hide(tokens: Tokens) -> Tokens:
             chosen = torch.from_numpy(random.random(tokens.ids.shape) < rate) & (tokens.ids > END)
@@ -92,21 +97,20 @@ class BatchOrder:
         return order, spare + steps
 
 
-def make_batch(dataset: Dataset, pairs: Ints, packed: bool = True, grain: Grain = EXACT) -> Batch:
+def make_batch(
+    dataset: Dataset, pairs: Ints, packed: bool = True, multiple: PadMultiple = UNPADDED
+) -> Batch:
     source_lengths, target_lengths = dataset.source.lengths[pairs], dataset.target.lengths[pairs]
     rows = pack(source_lengths, target_lengths) if packed else np.arange(len(pairs))
     order = rows.argsort(kind="stable")
     pairs, rows = pairs[order], rows[order]
-    source = _lay_out(dataset.source, pairs, rows, grain.width)
-    labels, positions, sentences = _lay_out(dataset.target, pairs, rows, grain.width)
-    fed = np.where(positions == 0, START, np.roll(labels, 1, axis=1)) * (labels != PAD)
-    count = math.ceil(np.count_nonzero(labels) / grain.scored) * grain.scored
-    scored = np.argsort(labels.ravel() == PAD, kind="stable")[:count]  # padding makes up the number
+    source = _lay_out(dataset.source, pairs, rows, multiple.width)
+    target = _lay_out(dataset.target, pairs, rows, multiple.width)
+    labels = target.ids.numpy().ravel()
+    count = math.ceil(np.count_nonzero(labels) / multiple.scored) * multiple.scored
+    scored = np.argsort(labels == PAD, kind="stable")[:count]  # padding makes up the number
     return Batch(
-        Tokens(*map(torch.from_numpy, source)),
-        Tokens(*map(torch.from_numpy, (fed, positions, sentences))),
-        torch.from_numpy(scored),
-        torch.from_numpy(labels.ravel()[scored]),
+        source, target.shifted_right(), torch.from_numpy(scored), torch.from_numpy(labels[scored])
     )
 
 
@@ -124,8 +128,8 @@ def pack(source_lengths: Ints, target_lengths: Ints) -> Ints:
     return rows
 
 
-def _lay_out(side: Side, pairs: Ints, rows: Ints, multiple: int) -> Ints:
-    """The ids, positions and sentence numbers of pairs that are sorted by row: (3, B, T)."""
+def _lay_out(side: Side, pairs: Ints, rows: Ints, multiple: int) -> Tokens:
+    """One side of pairs that are sorted by row."""
     ids, positions = side.gather(pairs)
     lengths = side.lengths[pairs]
     numbers = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
@@ -133,4 +137,4 @@ def _lay_out(side: Side, pairs: Ints, rows: Ints, multiple: int) -> Ints:
     filled = np.arange(math.ceil(widths.max() / multiple) * multiple) < widths[:, None]
     grid = np.zeros((3, *filled.shape), np.int64)
     grid[:, filled] = ids, positions, np.repeat(numbers, lengths)
-    return grid
+    return Tokens(*torch.from_numpy(grid))

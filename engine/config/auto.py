@@ -57,12 +57,24 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
     device = hardware.device.partition(":")[0]
     corpus_tokens = corpus.target_bytes / _BYTES_PER_TOKEN
 
+    sentence = corpus_tokens / corpus.train_pairs
+
+    def batch_tokens(shape: Shape) -> int:
+        if chosen.get("batch_sentences"):
+            return math.ceil(chosen["batch_sentences"] * sentence)
+        tokens = 2048 * chosen["steps"] if chosen.get("steps") else affordable(shape)
+        batch = max(1.1 * math.sqrt(tokens), 1024, 16 * sentence)
+        if device != "cpu":  # it takes a large batch to fill a GPU, but a run needs its steps too
+            most = math.inf if chosen.get("steps") else tokens / 1000
+            batch = max(batch, min(32 * shape.d_model, most))
+        return chosen.get("batch_tokens", _rounded(min(batch, 32_768, corpus_tokens / 8), 128))
+
     def affordable(shape: Shape) -> float:
         """The tokens that the budget buys."""
         if chosen.get("epochs"):
             return float(chosen["epochs"] * corpus_tokens)
         if chosen.get("steps"):
-            return float(chosen["steps"] * chosen.get("batch_tokens", 2048))
+            return float(chosen["steps"] * batch_tokens(shape))
         speed, overhead = _SPEEDS[device]
         if device == "cpu":
             speed *= (hardware.threads or 1) ** 0.85 * (3 if hardware.precision == "bf16" else 1)
@@ -78,14 +90,7 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
             and shape.size <= _PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens
         ]
         shape = worthwhile[-1] if worthwhile else _LADDER[0]
-    tokens = affordable(shape)
-    sentence = corpus_tokens / corpus.train_pairs
-    batch = max(1.1 * math.sqrt(tokens), 1024, 16 * sentence)
-    if device != "cpu":  # it takes a large batch to fill a GPU, but a run needs its steps too
-        batch = max(
-            batch, min(32 * shape.d_model, math.inf if chosen.get("steps") else tokens / 1000)
-        )
-    batch = chosen.get("batch_tokens", _rounded(min(batch, 32_768, corpus_tokens / 8), 128))
+    tokens, batch = affordable(shape), batch_tokens(shape)
     return {
         **shape._asdict(),
         "vocab_size": _vocabulary_size(min(corpus_tokens, 8 * tokens)),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from engine.config.auto import CorpusSize, Shape, fit
-from engine.config.schema import BUDGETS, HardwareConfig, Settings
+from engine.config.schema import BUDGETS, Config, HardwareConfig, Settings
 
 DEFAULT_MINUTES = 5.0
 
@@ -96,6 +96,8 @@ def with_preset(settings: Settings) -> Settings:
     chosen = {"preset": name} | preset | settings
     if not any(chosen.get(budget) for budget in BUDGETS):
         chosen["minutes"] = DEFAULT_MINUTES
+    if chosen.get("parts") and chosen.get("precision", "auto") == "auto":
+        chosen["precision"] = "fp32"  # tensors that someone's own code makes will be fp32
     return chosen
 
 
@@ -104,6 +106,10 @@ def fitted(
 ) -> Settings:
     """The same, with everything still open chosen to suit the budget, corpus and machine."""
     chosen = with_preset(settings)
-    if chosen["preset"] in _REFERENCES:
-        return chosen
-    return fit(chosen, corpus, hardware, ranks) | chosen
+    auto = {} if chosen["preset"] in _REFERENCES else fit(chosen, corpus, hardware, ranks)
+    if "lr" in settings and "muon_lr" not in settings:
+        # Muon trains most of the weights, so `lr` alone would change next to nothing.
+        without_lr = {name: value for name, value in settings.items() if name != "lr"}
+        usual = Config.of(auto | with_preset(without_lr)).training
+        auto["muon_lr"] = float(f"{usual.muon_lr * settings['lr'] / usual.lr:.4g}")
+    return auto | chosen

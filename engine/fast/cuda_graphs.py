@@ -6,36 +6,51 @@ import torch
 from torch import Tensor
 
 from engine.batching.batches import Batch
+from engine.config.schema import Config
 
-_MOST_GRAPHS = 32
+Passes = Callable[[Batch], tuple[Tensor, Tensor]]  # gives a batch's loss and gradient
+
+_MOST_GRAPHS = 64
 
 
-class Graphed:
-    """Wraps a function whose whole effect lands in tensors that outlive it. One graph a shape."""
+def graphed(passes: Passes, config: Config) -> Passes:
+    """A graph fixes every shape and branch, which a sample or someone's own code may vary."""
+    fixed = not (config.training.sampled_negatives or config.model.parts)
+    asked = config.hardware.cuda_graphs and config.hardware.device.startswith("cuda")
+    return Graphs(passes) if asked and fixed else passes
 
-    def __init__(self, function: Callable[[Batch], Tensor]) -> None:
-        self._function = function
-        self._pool = torch.cuda.graph_pool_handle()
-        self._stream = torch.cuda.Stream()
-        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Batch, Tensor]] = {}
 
-    def __call__(self, batch: Batch) -> Tensor:
-        shapes = batch.source.ids.shape, batch.target.ids.shape
+class Graphs:
+    """One graph for each shape of batch. A call overwrites the results of the one before."""
+
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
+        self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
+        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Batch]] = {}
+        self._results: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        shapes = tuple(tensor.shape for tensor in batch.tensors())
         if shapes not in self._graphs:
             if len(self._graphs) == _MOST_GRAPHS:
-                return self._function(batch)
-            self._graphs[shapes] = self._capture(batch)
-        graph, inputs, output = self._graphs[shapes]
+                return self._passes(batch)
+            self._graphs[shapes] = self._capture(batch), batch
+        graph, inputs = self._graphs[shapes]
         torch._foreach_copy_(inputs.tensors(), batch.tensors())
         graph.replay()
-        return output.clone()
+        assert self._results is not None
+        return self._results
 
-    def _capture(self, batch: Batch) -> tuple[torch.cuda.CUDAGraph, Batch, Tensor]:
+    def _capture(self, batch: Batch) -> torch.cuda.CUDAGraph:
+        graph = torch.cuda.CUDAGraph()
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
-            self._function(batch)  # libraries set themselves up on first use, which cannot be taped
+            # Libraries set themselves up on first use, which cannot be captured.
+            self._results = self._results or self._passes(batch)
+            graph.capture_begin(self._pool)
+            try:
+                torch._foreach_copy_(self._results, self._passes(batch))
+            finally:
+                graph.capture_end()
         torch.cuda.current_stream().wait_stream(self._stream)
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, pool=self._pool, stream=self._stream):
-            output = self._function(batch)
-        return graph, batch, output
+        return graph

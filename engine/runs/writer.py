@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from engine.errors import UserError
 from engine.runs.folder import Run
 from engine.runs.metrics import PinRecord, StepRecord
 from engine.runs.records import Status
@@ -22,10 +23,24 @@ OnStatus = Callable[[Status], None]
 class RunWriter:
     """Only for whoever holds the run's lock."""
 
-    def __init__(self, run: Run, on_status: OnStatus | None = None) -> None:
-        self.run, self.status = run, run.status()
+    def __init__(self, run: Run, lock: int, on_status: OnStatus | None = None) -> None:
+        self._run, self.status = run, run.status()
+        self.lock = lock, run.worker_lock  # the descriptor that is held, and the file it was
         self._on_status = on_status
         self._encoder = msgspec.json.Encoder()
+
+    @property
+    def run(self) -> Run:
+        """Every write goes through here, since another run may have taken the folder's name."""
+        if not self.owns_folder():
+            raise UserError(f"{self._run.path} was removed or moved, so its worker has ended.")
+        return self._run
+
+    def owns_folder(self) -> bool:
+        descriptor, path = self.lock
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return os.path.samestat(os.fstat(descriptor), path.stat())
+        return False
 
     def update(self, **changes: Any) -> None:
         self.status = replace(self.status, **changes)
@@ -40,6 +55,11 @@ class RunWriter:
     def log(self, text: str) -> None:
         with suppress(OSError), self.run.log_file.open("a", errors="replace") as file:
             print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=file)
+
+    def say(self, message: str) -> None:
+        """Logged now, and shown from the next update on."""
+        self.log(message)
+        self.status = replace(self.status, message=message)
 
     def add_steps(self, records: Sequence[StepRecord]) -> None:
         self._append(self.run.metrics_file, records)

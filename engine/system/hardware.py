@@ -64,20 +64,23 @@ def best_precision(device: torch.device) -> str:
 
 def cpu_bf16_speedup() -> float:
     """Measured, because a CPU without bf16 units still accepts bf16, and emulates it slowly."""
-    if not torch.ops.mkldnn._is_mkldnn_bf16_supported():
-        return 0.0
 
     def seconds(dtype: torch.dtype) -> float:
-        x = torch.ones(384, 384, dtype=dtype)
-        started = time.thread_time()
+        x = torch.ones(256, 256, dtype=dtype)
+        started = time.perf_counter()
         x @ x.T
-        return time.thread_time() - started
+        return time.perf_counter() - started
 
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     fp32, bf16 = (min(seconds(d) for _ in range(8)) for d in (torch.float32, torch.bfloat16))
     torch.set_num_threads(threads)
     return fp32 / bf16
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    said = "out of memory" in str(error) or "can't allocate memory" in str(error)
+    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def keep_freed_memory() -> None:

@@ -28,6 +28,7 @@ class TrainState(Struct):
     evaluation_seconds: float = 0.0  # in all
     latest: StepRecord | None = None  # the latest step that was evaluated
     best: StepRecord | None = None
+    first_loss: float = 0.0
     log_sizes: tuple[int, int] = (0, 0)
 
 
@@ -50,53 +51,52 @@ class Stopwatch:
 
 class Budget:
     def __init__(
-        self, config: TrainingConfig, standing: TrainState, number: int, steps_per_epoch: int
+        self, config: TrainingConfig, state: TrainState, number: int, steps_per_epoch: int
     ) -> None:
         """`number` counts the run's budgets. A new one begins where the run stands."""
-        self._config, self._at = config, standing
-        if number != standing.budgets:
-            standing.budgets = number
-            standing.budget_step, standing.budget_second = standing.step, standing.seconds
-        self.schedule = Schedule(
-            config, steps_per_epoch, standing.budget_step, standing.budget_second
-        )
+        self._config, self._state = config, state
+        if number != state.budgets:
+            state.budgets = number
+            state.budget_step, state.budget_second = state.step, state.seconds
+        self.schedule = Schedule(config, steps_per_epoch, state.budget_step, state.budget_second)
         self.stopwatch = Stopwatch()
         self._evaluation_cost = 0.0
 
     def is_spent(self) -> bool:
-        return self._at.step > self._at.budget_step and self._share_spent() >= 1
+        return self._state.step > self._state.budget_step and self._share_spent() >= 1
 
     def next_rate_factor(self) -> float:
-        return self.schedule.rate_factor(self._at.step + 1, min(self._share_spent(), 0.9999))
+        return self.schedule.rate_factor(self._state.step + 1, min(self._share_spent(), 0.9999))
 
     def count_step(self, tokens: int) -> None:
-        self._at.step += 1
-        self._at.tokens += tokens
-        self._at.seconds += self.stopwatch.lap("step")
+        self._state.step += 1
+        self._state.tokens += tokens
+        self._state.seconds += self.stopwatch.lap("step")
 
     def count_evaluation(self) -> None:
-        at, cost = self._at, self.stopwatch.lap("evaluation")
+        state, cost = self._state, self.stopwatch.lap("evaluation")
         if not self.is_spent():  # a quick last evaluation must not reopen the budget
             self._evaluation_cost = cost
-        at.seconds += cost
-        at.evaluation_seconds += cost
-        at.evaluated_tokens = at.tokens
+        state.seconds += cost
+        state.evaluation_seconds += cost
+        state.evaluated_tokens = state.tokens
 
-    def evaluation_due(self, cost_in_tokens: int, repeatable_device: bool) -> bool:
-        at, when = self._at, self._config.evaluate
+    def evaluation_due(self, cost_in_tokens: int, device_type: str) -> bool:
+        state, when = self._state, self._config.evaluate
         if self.is_spent():
             return True
         if when != "often":
-            return when == "epoch" and at.step % self.schedule.steps_per_epoch == 0
-        # Counting tokens repeats exactly. Where a run cannot anyway, the clock has a say too.
-        gap = max(cost_in_tokens / _EVALUATION_SHARE, at.tokens * _LONGEST_GAP, _SHORTEST_GAP)
-        exact = repeatable_device and self.schedule.steps is not None
+            return when == "epoch" and state.step % self.schedule.steps_per_epoch == 0
+        # Spacing by tokens lets a resumed run repeat exactly. On a GPU, or under a budget of
+        # minutes, it would not anyway, so there the time that evaluations take is limited too.
+        gap = max(cost_in_tokens / _EVALUATION_SHARE, state.tokens * _LONGEST_GAP, _SHORTEST_GAP)
+        exact = device_type == "cpu" and self.schedule.steps is not None
         # The first evaluations are slow, as the model rambles, so they may borrow from later ones.
         left = max(0.0, 1 - self._share_spent()) * 60 * (self._config.minutes or 0)
-        allowed = (at.seconds + left * _BORROWED) * _EVALUATION_SHARE
-        in_time = at.evaluation_seconds + self._evaluation_cost <= allowed
-        return at.tokens - at.evaluated_tokens >= gap and (exact or in_time)
+        allowed = (state.seconds + left * _BORROWED) * _EVALUATION_SHARE
+        in_time = state.evaluation_seconds + self._evaluation_cost <= allowed
+        return state.tokens - state.evaluated_tokens >= gap and (exact or in_time)
 
     def _share_spent(self) -> float:
         """The last evaluation is part of a budget of minutes, so time is kept back for it."""
-        return self.schedule.spent(self._at.step, self._at.seconds + self._evaluation_cost)
+        return self.schedule.spent(self._state.step, self._state.seconds + self._evaluation_cost)

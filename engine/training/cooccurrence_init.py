@@ -21,7 +21,7 @@ _RANDOM_SHARE = 0.2  # keeps apart the tokens that the counts cannot tell apart
 
 @torch.no_grad()
 def start_aligned(model: Transformer, dataset: Dataset) -> None:
-    if not model.config.tie_embeddings or model.config.slots:
+    if not model.config.tie_embeddings:
         return
     table = model.source_embedding.table.weight
     affinity = _affinity(dataset, len(table))
@@ -38,8 +38,8 @@ def start_aligned(model: Transformer, dataset: Dataset) -> None:
     # Cross-attention starts by passing on what it looks at unchanged, which is then useful.
     for layer in model.decoder:
         attention = layer.get_submodule("cross_attention.sublayer")
-        assert isinstance(attention, MultiHeadAttention)
-        attention.output.weight.copy_(nn.init.orthogonal_(attention.value.weight).T)
+        if isinstance(attention, MultiHeadAttention) and not model.config.parts:
+            attention.output.weight.copy_(nn.init.orthogonal_(attention.value.weight).T)
 
 
 def _affinity(dataset: Dataset, size: int) -> Callable[[Tensor], Tensor]:

@@ -1,6 +1,5 @@
 """The processes that train one run together. Usually there is just one."""
 
-import gc
 import os
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -18,6 +17,14 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class DistributedContext:
     place: Place
+
+    @property
+    def rank(self) -> int:
+        return self.place.rank
+
+    @property
+    def world_size(self) -> int:
+        return self.place.size
 
     @classmethod
     def join(cls, place: Place) -> "DistributedContext":
@@ -42,7 +49,7 @@ class DistributedContext:
             return torch.device("cuda", int(listed[local]))
         return torch.device("cuda", local % torch.cuda.device_count())
 
-    def from_leader(self, value: T | None = None) -> T:
+    def broadcast(self, value: T | None = None) -> T:
         """Rank 0 gives a value, and every rank gets it."""
         box: list[Any] = [value]
         if self.place.size > 1:
@@ -50,19 +57,15 @@ class DistributedContext:
         shared: T = box[0]
         return shared
 
-    def copy_from_leader(self, tensor: Tensor) -> None:
+    def copy_from_main(self, tensor: Tensor) -> None:
         if self.place.size > 1:
             distributed.broadcast(tensor, src=0)
 
-    def total(self, tensor: Tensor) -> Tensor:
+    def sum(self, tensor: Tensor) -> Tensor:
         if self.place.size > 1:
             distributed.all_reduce(tensor)
         return tensor
 
     def leave(self) -> None:
-        """Only once the learner is let go of. If its DDP module outlived the group, it would
-        end gloo's threads while holding the GIL, which they may be waiting for.
-        """
         if self.place.size > 1:
-            gc.collect()
             distributed.destroy_process_group()

@@ -1,129 +1,114 @@
-"""The training loop. Rank 0 decides what happens next, and any other ranks do as it says."""
+"""The training loop. Rank 0 runs it, and tells any other ranks which step to take."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
-import torch
 
-from engine.batching.dataset import Dataset
-from engine.batching.token_cache import CachedCorpus
 from engine.corpus import Pair
-from engine.errors import UserError
-from engine.model.file import TRAINER
-from engine.progress import Progress
 from engine.runs.writer import RunWriter
-from engine.system.hardware import keep_freed_memory
-from engine.training.distributed import DistributedContext
-from engine.training.plan import Plan, plan_for_run
-from engine.training.ranks import Place, is_lost_rank
-from engine.training.recorder import Recorder
+from engine.training.budget import Budget, TrainState
+from engine.training.checkpointing import Checkpointer
+from engine.training.divergence import DivergenceCheck
+from engine.training.logger import Logger
+from engine.training.plan import Plan
+from engine.training.ranks import is_lost_rank
 from engine.training.step import TrainStep
+from engine.training.validation import Validator
 
-_NAP = 0.2  # seconds between looks at the requests, while paused
+_LAYER_GRAD_NORM_STEPS = 50
+_PAUSE_SECONDS = 0.2  # between looks at the requests, while paused
 
 
 class Instruction(NamedTuple):
     action: Literal["step", "wait", "end"]
     step: int = 0
-    rate_factor: float = 0.0
+    lr_factor: float = 0.0
 
 
-class StoppedWhilePreparing(Exception):
-    pass
+class Trainer:
+    def __init__(
+        self, writer: RunWriter, plan: Plan, train_step: TrainStep, dev: Sequence[Pair]
+    ) -> None:
+        saved = plan.start.metadata.trainer if plan.start else None
+        self.state = state = msgspec.convert(saved or {}, TrainState)
+        self.writer, self.train_step, self.world = writer, train_step, train_step.world
+        budgets, epoch = writer.run.manifest().budgets, train_step.order.steps_per_epoch
+        self.budget = Budget(plan.config.training, state, budgets, epoch)
+        self.divergence = DivergenceCheck(train_step, state)
+        self.validator = Validator(train_step, plan.metadata(0), dev, writer)
+        self.checkpointer = Checkpointer(writer, plan.metadata(0), train_step, state)
+        self.logger = Logger(writer, plan, train_step, state, self.budget.schedule)
 
+    def train(self, stop_requested: Callable[[], bool]) -> None:
+        """Until the budget is spent or the run is stopped."""
+        self.budget.stopwatch.restart()
+        try:
+            while not self.budget.is_spent() and not stop_requested():
+                if self.writer.run.request() == "pause":
+                    self._pause(stop_requested)
+                else:
+                    self._step()
+            self.world.broadcast(Instruction("end"))
+        except RuntimeError as error:
+            if is_lost_rank(error):
+                self._save()  # ranks talk before a step's update, so the weights are whole
+            raise
+        if not self._save():
+            raise self.divergence.error(self.checkpointer.saved_step)
+        self.logger.close(finished=self.budget.is_spent())
 
-def lead(writer: RunWriter, place: Place, told_to_stop: Callable[[], bool]) -> None:
-    """Train a run until its budget is spent or it is stopped."""
-    team = DistributedContext.join(place)
-    _lead(writer, team, told_to_stop)
-    team.leave()
+    def _step(self) -> None:
+        step, lr_factor = self.state.step + 1, self.budget.next_rate_factor()
+        self.world.broadcast(Instruction("step", step, lr_factor))
+        result = self.train_step(step, lr_factor, by_layer=step % _LAYER_GRAD_NORM_STEPS == 1)
+        self.budget.count_step(result.tokens)
+        self.logger.add(result, lr_factor)
 
-
-def follow(place: Place) -> None:
-    """Be one of the other ranks. They need the corpus, but never touch the run's folder."""
-    team = DistributedContext.join(place)
-    _follow(team)
-    team.leave()
-
-
-def _lead(writer: RunWriter, team: DistributedContext, told_to_stop: Callable[[], bool]) -> None:
-    run = writer.run
-
-    def stopping() -> bool:
-        return told_to_stop() or run.request() == "stop"
-
-    def progress(task: str, done: int, total: int | None) -> None:
-        if stopping():
-            raise StoppedWhilePreparing
-        writer.update(message=task, progress=done / total if total else None)
-
-    try:
-        learner, recorder = _prepare(writer, team, progress)
-    except StoppedWhilePreparing:
-        writer.update(state="stopped", message="", progress=None)
-        team.from_leader(None)
-        return
-    try:
-        while not recorder.budget.is_spent() and not stopping():
-            if run.request() == "pause":
-                recorder.pause()
-                team.from_leader(Instruction("wait"))
-                time.sleep(_NAP)
-                continue
-            step, rate_factor = recorder.begin_step()
-            team.from_leader(Instruction("step", step, rate_factor))
-            recorder.end_step(learner.step(step, rate_factor, recorder.wants_layer_norms()))
-        team.from_leader(Instruction("end"))
-    except RuntimeError as error:
-        if is_lost_rank(error):
-            recorder.save()  # ranks talk before a step's update, so the weights are whole
-        raise
-    recorder.close()
-
-
-def _follow(team: DistributedContext) -> None:
-    plan: Plan | None = team.from_leader()
-    if plan is None:
-        return
-    data = plan.config.data
-    corpus = CachedCorpus(data)
-    if corpus.facts().fingerprint != plan.facts.fingerprint:
-        raise UserError(f"Rank {team.place.rank} has another {data.data} than rank 0 has.")
-    learner = _learner(plan, corpus.dataset(plan.tokenizer, data.max_length), team)
-    del plan, corpus
-    while True:
-        instruction: Instruction = team.from_leader()
-        if instruction.action == "end":
+        # What follows waits for the device, so it is done only a few times a second.
+        validate = self.budget.evaluation_due(self.validator.cost, self.train_step.device.type)
+        save, publish = self.checkpointer.save_due(), self.checkpointer.publish_due()
+        if not (validate or save or publish or self.logger.due()):
             return
-        if instruction.action == "step":
-            learner.step(instruction.step, instruction.rate_factor)
+        self.divergence.watch(self.logger.collect())
+        healthy = (validate or save or publish) and self.divergence.weights_are_healthy()
+        if validate and healthy:
+            self.logger.add_scores(self.validator.score(), self.validator.retranslate_pins(step))
+            self.budget.count_evaluation()
+        self.logger.flush()
+        if healthy:
+            self.checkpointer.keep_if_best()
+        self.logger.show()
+        if self.divergence.has_diverged():
+            raise self.divergence.error(self.checkpointer.saved_step)
+        if save and healthy:
+            self.checkpointer.save()
+        if publish and healthy:
+            self.checkpointer.publish()
 
+    def _pause(self, stop_requested: Callable[[], bool]) -> None:
+        self._save()
+        self.writer.update(state="paused", tokens_per_second=None)
+        while self.writer.run.request() == "pause" and not stop_requested():
+            self.world.broadcast(Instruction("wait"))  # or the other ranks would time out
+            time.sleep(_PAUSE_SECONDS)
+        if not stop_requested():
+            self.writer.update(state="training")
+        self.budget.stopwatch.restart()
 
-def _prepare(
-    writer: RunWriter, team: DistributedContext, progress: Progress
-) -> tuple[TrainStep, Recorder]:
-    """The plan holds a checkpoint's copy of the weights, and is let go of on return."""
-    plan, corpus = plan_for_run(writer.run, progress)
-    dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
-    # A large corpus's text takes more memory than all the rest. The dev pairs lie scattered
-    # through it and would keep every page in use, so only a copy of them is kept.
-    packed_dev = msgspec.msgpack.encode(corpus.dev_pairs())
-    del corpus
-    dev = msgspec.msgpack.decode(packed_dev, type=list[Pair])
-    progress("Building the model", 0, None)
-    learner = _learner(team.from_leader(plan), dataset, team)
-    return learner, Recorder(writer, plan, learner, dev, team.place.size)
-
-
-def _learner(plan: Plan, dataset: Dataset, team: DistributedContext) -> TrainStep:
-    keep_freed_memory()
-    torch.set_num_threads(plan.config.hardware.threads or 1)
-    device = team.device(plan.config.hardware)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    learner = TrainStep(plan.new_model(dataset), dataset, plan.config, team)
-    if plan.start and plan.start.metadata.trainer:
-        learner.restore({name.removeprefix(TRAINER): t for name, t in plan.start.tensors.items()})
-    return learner
+    def _save(self) -> bool:
+        """Before training halts. False if the weights are bad: they never replace good ones."""
+        self.divergence.watch(self.logger.collect())
+        self.logger.flush()
+        if self.checkpointer.saved_step != self.state.step:
+            if not self.divergence.weights_are_healthy():
+                return False
+            self.checkpointer.save()
+        # From now on the best weights translate, so the newest get their chance to be those.
+        # It comes after the save, so that a resumed run logs what an unbroken one would.
+        if self.state.step > (self.state.latest.step if self.state.latest else 0):
+            self.checkpointer.keep_if_best(self.logger.scored(self.validator.score()))
+        self.logger.show()
+        self.checkpointer.withdraw_live()
+        return True

@@ -31,37 +31,39 @@ def work(run: Run, lock: int, on_status: OnStatus | None = None) -> Status:
     """
     with _stop_signals() as told_to_stop, ExitStack() as held:
         held.callback(os.close, lock)
-        writer = RunWriter(run, on_status)
+        writer = RunWriter(run, lock, on_status)
         with _failures_recorded(writer):
             place, devices = own_place(), (run.settings().get("devices") or "").split(",")
             if len(devices) > 1 and place.size == 1:
-                _swap_for_launcher_lock(run, held)
+                _swap_for_launcher_lock(writer, held)
                 _supervise(writer, len(devices), told_to_stop)
             else:
-                from engine.training.trainer import lead
+                from engine.training.startup import train_on_main_rank
 
-                lead(writer, place, told_to_stop)
+                train_on_main_rank(writer, place, told_to_stop)
     return run.status()
 
 
 def assist(place: Place) -> None:
     """Be a rank other than 0. It ignores signals: rank 0 saves, and then tells it to end."""
     with _stop_signals():
-        from engine.training.trainer import follow
+        from engine.training.startup import train_on_other_rank
 
         try:
-            follow(place)
+            train_on_other_rank(place)
         except RuntimeError as error:
             if not is_lost_rank(error):
                 raise
             raise UserError(f"Rank {place.rank} ends, because another rank has.") from error
 
 
-def _swap_for_launcher_lock(run: Run, held: ExitStack) -> None:
+def _swap_for_launcher_lock(writer: RunWriter, held: ExitStack) -> None:
     """Leave the worker's lock to rank 0, without the run looking dead in between."""
+    run = writer.run
     lock = locks.acquire(run.launcher_lock)
     if lock is None:
         raise UserError(f"{run.name} already has a launcher.")
+    writer.lock = lock, run.launcher_lock
     held.close()
     held.callback(os.close, lock)
 
@@ -74,7 +76,7 @@ def _supervise(writer: RunWriter, count: int, told_to_stop: Callable[[], bool]) 
         # If torchrun itself is killed, its ranks train on.
         while torchrun.poll() is None or locks.holder(run.worker_lock) is not None:
             if told_to_stop():
-                run.leave_request("stop")
+                writer.run.leave_request("stop")
             writer.relay()
             time.sleep(0.2)
     writer.relay()
@@ -89,7 +91,7 @@ def _failures_recorded(writer: RunWriter) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        explained = _explained(error, writer.run)
+        explained = _explained(error, writer.run)  # raises, with nothing written, if it is gone
         writer.log(str(error) if isinstance(error, UserError) else traceback.format_exc())
         message = str(explained or f"{type(error).__name__}: {error}\nSee {writer.run.log_file}.")
         unknown = dict.fromkeys(("seconds_left", "tokens_per_second", "progress"))

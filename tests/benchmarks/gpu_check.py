@@ -90,7 +90,7 @@ def measure(corpora, device, scale):
 
 
 def main():
-    parser = argparse.ArgumentParser(metadata=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpora", type=Path, default=ROOT.parent / "shared/corpora")
     corpora = parser.parse_args().corpora
     if not torch.cuda.is_available():

@@ -28,7 +28,7 @@ BENCHMARKS = {
 
 
 def main():
-    parser = argparse.ArgumentParser(metadata=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--corpora", type=Path, default=ROOT.parent / "shared/corpora")
     parser.add_argument("--peers", type=Path, default=ROOT / ".peers", help="their environments")

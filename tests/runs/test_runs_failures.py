@@ -27,7 +27,7 @@ import engine
 from engine.errors import UserError
 from engine.model.file import ModelFile
 from engine.runs import Run, open_run
-from engine.training.loss import Objective
+from engine.training import step as step_module
 from engine.training.step import TrainStep
 
 
@@ -50,10 +50,12 @@ def test_a_full_disk_keeps_the_previous_checkpoint_and_says_so(room):
 
 
 def spoil_losses(monkeypatch, steps):
-    current, step, forward = [], TrainStep.step, Objective.forward
-    monkeypatch.setattr(TrainStep, "step", lambda *a: current.append(a[1]) or step(*a))
+    current, step, loss = [], TrainStep.__call__, step_module.batch_loss
     monkeypatch.setattr(
-        Objective, "forward", lambda *a: forward(*a) * (torch.nan if current[-1] in steps else 1)
+        TrainStep, "__call__", lambda *a, **k: current.append(a[1]) or step(*a, **k)
+    )
+    monkeypatch.setattr(
+        step_module, "batch_loss", lambda *a: loss(*a) * (torch.nan if current[-1] in steps else 1)
     )
 
 
@@ -70,15 +72,15 @@ def test_one_batch_with_a_non_finite_loss_is_skipped_and_named(monkeypatch, bad)
 @pytest.mark.parametrize("blown_up", [torch.nan, 1e25], ids=["nan", "finite but overflowing"])
 @pytest.mark.parametrize("steps", [4, 100], ids=["at the end", "midway"])
 def test_diverged_weights_never_replace_good_ones(monkeypatch, blown_up, steps):
-    step = TrainStep.step
+    step = TrainStep.__call__
 
-    def bad_update(learner, number, *arguments):
-        result = step(learner, number, *arguments)
+    def bad_update(train_step, number, *arguments, **options):
+        result = step(train_step, number, *arguments, **options)
         if number == 4:
-            learner.weights.master.mul_(blown_up)
+            train_step.parameters.master.mul_(blown_up)
         return result
 
-    monkeypatch.setattr(TrainStep, "step", bad_update)
+    monkeypatch.setattr(TrainStep, "__call__", bad_update)
     run = new_run(steps=steps, checkpoint_seconds=EVERY_STEP)
     with pytest.raises(UserError, match=r"diverged.*checkpoint of step 3 is kept"):
         train(run)
@@ -87,14 +89,14 @@ def test_diverged_weights_never_replace_good_ones(monkeypatch, blown_up, steps):
 
 
 def limit_memory(monkeypatch, most_tokens):
-    forward = Objective.forward
+    forward = step_module.batch_loss
 
-    def hungry(objective, batch, *arguments):
+    def hungry(model, batch, *arguments):
         if len(batch.labels) > most_tokens:
             torch.empty(1 << 60, dtype=torch.uint8)  # the allocator's own refusal
-        return forward(objective, batch, *arguments)
+        return forward(model, batch, *arguments)
 
-    monkeypatch.setattr(Objective, "forward", hungry)
+    monkeypatch.setattr(step_module, "batch_loss", hungry)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -142,7 +144,7 @@ def edit_the_metadata(content):
 
 
 def make_newer(content):
-    return content.replace(b'"attentui_format":"1"', b'"attentui_format":"9"')
+    return content.replace(b'"attentui_format":"2"', b'"attentui_format":"9"')
 
 
 @pytest.mark.parametrize(

@@ -120,13 +120,13 @@ def test_a_viewer_notices_that_a_resume_has_cut_the_history_back():
 @pytest.fixture
 def clock(monkeypatch):
     """The budget's clock, on which a step takes a second and nothing else takes any time."""
-    clock, step = SimpleNamespace(now=0.0), TrainStep.step
+    clock, step = SimpleNamespace(now=0.0), TrainStep.__call__
 
-    def slow_step(*arguments):
+    def slow_step(*arguments, **options):
         clock.now += 1
-        return step(*arguments)
+        return step(*arguments, **options)
 
-    monkeypatch.setattr(TrainStep, "step", slow_step)
+    monkeypatch.setattr(TrainStep, "__call__", slow_step)
     monkeypatch.setattr(budget, "time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 

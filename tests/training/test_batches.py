@@ -1,13 +1,15 @@
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.batching.batches import COARSE, EXACT, FINE, BatchOrder, make_batch
+from engine.batching.batches import UNPADDED, BatchOrder, make_batch, pad_multiple
 from engine.batching.dataset import Dataset, Side
 from engine.config.schema import TrainingConfig
+from engine.fast.sampled_softmax import VocabularySampler
 from engine.text.special_tokens import END, START
-from engine.training.loss import Shortlister
 
+FINE, COARSE = (pad_multiple(torch.device(name), torch.bfloat16) for name in ("cpu", "cuda"))
 LENGTHS = st.lists(st.tuples(st.integers(2, 90), st.integers(2, 90)), min_size=1, max_size=60)
 
 
@@ -50,9 +52,9 @@ def test_a_batch_depends_on_the_seed_and_step_alone():
     assert batches[12] != batches[2]
 
 
-@given(LENGTHS, st.booleans(), st.sampled_from([EXACT, FINE, COARSE]))
-def test_packing_keeps_each_pair_whole_and_together(lengths, packed, grain):
-    batch = make_batch(dataset_of(lengths), np.arange(len(lengths)), packed, grain)
+@given(LENGTHS, st.booleans(), st.sampled_from([UNPADDED, FINE, COARSE]))
+def test_packing_keeps_each_pair_whole_and_together(lengths, packed, multiple):
+    batch = make_batch(dataset_of(lengths), np.arange(len(lengths)), packed, multiple)
     labels = batch.target.ids.new_zeros(batch.target.ids.numel()).index_put(
         (batch.scored,), batch.labels
     )
@@ -85,21 +87,23 @@ def test_rounded_batches_come_in_few_shapes():
     dataset = dataset_of(np.random.default_rng(0).poisson(8, (10_000, 2)) + 2)
     order = BatchOrder(dataset, TrainingConfig(batch_tokens=1000))
 
-    def shapes(grain):
-        batches = (make_batch(dataset, order.pairs(step), grain=grain) for step in range(1, 100))
+    def shapes(multiple):
+        batches = (
+            make_batch(dataset, order.pairs(step), multiple=multiple) for step in range(1, 100)
+        )
         return {(b.source.ids.shape, b.target.ids.shape, b.scored.shape) for b in batches}
 
-    assert len(shapes(FINE)) * 8 < len(shapes(EXACT))
+    assert len(shapes(FINE)) * 8 < len(shapes(UNPADDED))
 
 
-def test_a_shortlist_has_the_batchs_tokens_and_stands_for_the_whole_vocabulary():
+def test_a_sample_has_the_batchs_tokens_and_stands_for_the_whole_vocabulary():
     target, random = (
         dataset_of([(2, 2 + n % 30) for n in range(990)]).target,
         np.random.default_rng(0),
     )
-    shortlister, totals = Shortlister(target, 1000, negatives=100), []
+    sampler, totals = VocabularySampler(target, 1000, negatives=100), []
     for _ in range(200):
-        ids, correction = shortlister.draw(np.arange(1, 20), random)
+        ids, correction = sampler.draw(np.arange(1, 20), random)
         assert len(ids) == 128
         assert correction[np.isin(ids, [END, *range(11, 30)])].tolist() == [0] * 20
         totals.append(correction.exp().sum())

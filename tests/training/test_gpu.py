@@ -40,14 +40,45 @@ def test_a_card_learns_what_the_cpu_learns(arch, precision, graphs):
 def test_a_step_never_makes_the_host_wait():
     plan, corpus = make_plan(RECIPE | {"device": "cuda", "clip": 1.0})
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
-    learner = TrainStep(plan.new_model(dataset), dataset, plan.config, DistributedContext(Place()))
-    learner.step(1, 1.0)
+    train_step = TrainStep(
+        plan.new_model(dataset), dataset, plan.config, DistributedContext(Place())
+    )
+    train_step(1, 1.0)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        result = learner.step(2, 1.0, by_layer=True)
+        result = train_step(2, 1.0, by_layer=True)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert result.loss.isfinite()
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"positions": "rotary", "activation": "swiglu", "attention_scaling": False},
+        {"positions": "relative", "norm": "rms", "activation": "geglu"},
+        {"positions": "learned", "causal_mask": False, "accumulate": 2},
+    ],
+    ids=str,
+)
+def test_variants_learn_on_a_card_what_they_learn_on_the_cpu(variant):
+    cpu = engine.train(device="cpu", precision="fp32", **RECIPE, **variant)
+    card = engine.train(device="cuda", cuda_graphs=True, **RECIPE, **variant)
+    np.testing.assert_allclose(losses(card), losses(cpu), rtol=0.08)
+
+
+def test_a_skipped_batch_changes_nothing_on_a_card():
+    plan, corpus = make_plan(RECIPE | {"device": "cuda", "weight_decay": 0.1})
+    dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
+    train_step = TrainStep(
+        plan.new_model(dataset), dataset, plan.config, DistributedContext(Place())
+    )
+    train_step(1, 1.0)
+    kept = [train_step.parameters.master, *train_step.optimizer.state.values()]
+    before = [tensor.clone() for tensor in kept]
+    train_step.parameters.working.fill_(torch.nan)
+    assert not train_step(2, 1.0).grad_norm.isfinite()
+    torch.testing.assert_close(kept, before, rtol=0, atol=0)
 
 
 def test_a_run_from_a_card_resumes_and_translates_on_the_cpu():

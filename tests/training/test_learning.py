@@ -1,18 +1,24 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.nn.functional import cross_entropy
 from torch.testing import assert_close
 
 import engine
 from engine.batching.batches import make_batch
 from engine.config.schema import TrainingConfig
+from engine.fast import chunked_loss
+from engine.fast.fused_attention import FusedDotProduct
+from engine.fast.pooled_dropout import DropoutRng, PooledDropout
+from engine.fast.sampled_softmax import VocabularySampler
+from engine.model.transformer import ScaledDotProduct
 from engine.runs.history import HistoryReader
 from engine.text.special_tokens import PAD, UNKNOWN
-from engine.training import loss as loss_module
 from engine.training.distributed import DistributedContext
-from engine.training.fast_modules import Dice, FusedDotProduct, PooledDropout, ScaledDotProduct
-from engine.training.loss import SlicedCrossEntropy
+from engine.training.loss import batch_loss
 from engine.training.optimizer import orthogonalized
 from engine.training.plan import make_plan
 from engine.training.ranks import Place
@@ -20,7 +26,7 @@ from engine.training.schedule import Schedule
 from engine.training.step import TrainStep
 
 
-def new_learner(**settings):
+def new_step(**settings):
     plan, corpus = make_plan(
         {"preset": "tiny", "steps": 9, "threads": 1, "device": "cpu", "precision": "fp32"}
         | settings
@@ -31,12 +37,12 @@ def new_learner(**settings):
     ), plan
 
 
-def test_sliced_loss_has_torchs_value_and_gradients(monkeypatch):
-    monkeypatch.setitem(loss_module._LOGITS_AT_ONCE, "cpu", 1)
+def test_chunked_loss_has_torchs_value_and_gradients(monkeypatch):
+    monkeypatch.setitem(chunked_loss._LOGITS_AT_ONCE, "cpu", 1)
     torch.manual_seed(0)
     inputs = [torch.randn(*shape, requires_grad=True) for shape in [(600, 8), (30, 8), (30,)]]
     labels = torch.randint(30, (600,))
-    ours = SlicedCrossEntropy.apply(*inputs, labels, labels != PAD, 0.1)
+    ours = chunked_loss.linear_cross_entropy(*inputs, labels, labels != PAD, 0.1)
     plain, smoothed = (
         nn.functional.cross_entropy(
             nn.functional.linear(*inputs),
@@ -60,47 +66,45 @@ def test_muon_evens_out_the_singular_values_and_keeps_the_directions(shape):
     assert torch.linalg.matrix_norm(orthogonalized(matrices) - left @ right, ord=2).max() < 0.15
 
 
-@pytest.mark.parametrize("sharing", [{"accumulate": 3}, {"threads": 2}])
+@pytest.mark.parametrize("sharing", [{"accumulate": 3}, {"threads": 2}, {"threads": 3}])
 def test_sharing_out_a_batch_does_not_change_its_gradient(sharing):
     gradients = []
     for settings in ({}, sharing):
-        learner, _ = new_learner(dropout=0, **settings)
-        learner.step(1, 1.0)
-        gradients.append(learner.weights.gradient)
+        train_step, _ = new_step(dropout=0, **settings)
+        train_step(1, 1.0)
+        gradients.append(train_step.parameters.grad)
     assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
 def test_clipping_caps_the_gradient_and_reports_the_true_norm():
-    learner, _ = new_learner(clip=0.01)
-    assert learner.step(1, 1.0).grad_norm > 0.1
-    assert learner.weights.gradient.norm().item() == pytest.approx(0.01, rel=1e-3)
+    train_step, _ = new_step(clip=0.01)
+    assert train_step(1, 1.0).grad_norm > 0.1
+    assert train_step.parameters.grad.norm().item() == pytest.approx(0.01, rel=1e-3)
 
 
-def test_a_shortlists_loss_is_close_to_the_whole_vocabularys():
-    losses = [new_learner(sampled_negatives=n)[0].step(1, 1.0).loss.item() for n in (0, 200)]
+def test_a_samples_loss_is_close_to_the_whole_vocabularys():
+    losses = [new_step(sampled_negatives=n)[0](1, 1.0).loss.item() for n in (0, 200)]
     assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.03)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_half_precision_follows_fp32_and_keeps_fp32_masters(precision):
-    half, full = (new_learner(precision=each)[0] for each in (precision, "fp32"))
+    half, full = (new_step(precision=each)[0] for each in (precision, "fp32"))
     for step in range(1, 4):
-        assert half.step(step, 0.3).loss.item() == pytest.approx(
-            full.step(step, 0.3).loss.item(), rel=0.02
-        )
-    assert half.weights.master.dtype == torch.float32 != next(half.model.parameters()).dtype
+        assert half(step, 0.3).loss.item() == pytest.approx(full(step, 0.3).loss.item(), rel=0.02)
+    assert half.parameters.master.dtype == torch.float32 != half.parameters.working.dtype
 
 
 def test_the_aligned_start_learns_faster_than_a_random_one():
     def loss_after_a_while(aligned):
-        learner, _ = new_learner(word_alignment_start=aligned)
-        return np.mean([learner.step(step, 0.5).loss.item() for step in range(1, 81)][-20:])
+        train_step, _ = new_step(word_alignment_start=aligned)
+        return np.mean([train_step(step, 0.5).loss.item() for step in range(1, 81)][-20:])
 
     assert loss_after_a_while(True) < loss_after_a_while(False) - 0.1
 
 
 def test_pooled_dropout_drops_its_share_afresh_and_keeps_the_mean():
-    dropout, x = PooledDropout(0.25, Dice()), torch.ones(3_000_000)
+    dropout, x = PooledDropout(0.25, DropoutRng()), torch.ones(3_000_000)
     first, second = dropout(x), dropout(x)
     assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.005)
     assert first.mean().item() == pytest.approx(1, abs=0.005) and not first.equal(second)
@@ -108,8 +112,8 @@ def test_pooled_dropout_drops_its_share_afresh_and_keeps_the_mean():
 
 
 def test_word_dropout_hides_its_share_of_the_inputs_but_no_mark_and_no_label():
-    batch = make_batch(new_learner()[0].dataset, np.arange(1000))
-    gapped = batch.with_words_hidden(0.2, np.random.default_rng(0))
+    batch = make_batch(new_step()[0].dataset, np.arange(1000))
+    gapped = batch.with_word_dropout(0.2, np.random.default_rng(0))
     assert gapped.labels.equal(batch.labels)
     for before, after in zip(batch[:2], gapped[:2], strict=True):
         changed, words = before.ids != after.ids, before.ids > UNKNOWN
@@ -118,13 +122,13 @@ def test_word_dropout_hides_its_share_of_the_inputs_but_no_mark_and_no_label():
 
 
 def test_fused_attention_equals_the_written_out_one():
-    config = new_learner()[1].config.model
-    query, key, value = torch.randn(3, 2, 2, 5, 8).unbind()
+    config = new_step()[1].config.model
+    query, key, value = torch.randn(3, 2, 2, 5, 16).unbind()
     mask = torch.full((5, 5), -1e30).triu(1)
-    fused, plain = (
-        kind(config)(query, key, value, mask)[0] for kind in (FusedDotProduct, ScaledDotProduct)
+    plain = ScaledDotProduct(config)
+    assert_close(
+        FusedDotProduct(plain)(query, key, value, mask)[0], plain(query, key, value, mask)[0]
     )
-    assert_close(fused, plain)
 
 
 def test_noam_is_the_papers_formula():
@@ -143,12 +147,83 @@ def test_a_budget_of_minutes_warms_up_and_ends_annealed():
     assert run.status().state == "finished" and run.status().dev_step == len(rates)
 
 
-def test_adam_alone_equals_torchs_optimizer():
-    learner, _ = new_learner(optimizer="adam", lr=0.01, weight_decay=0)
-    copy = learner.weights.master.clone()
-    theirs = torch.optim.Adam([copy], lr=0.005, betas=(0.9, 0.98))
+@pytest.mark.parametrize("optimizer", ["muon", "adam"])
+@pytest.mark.parametrize("arch", ["fg", "preln"])
+def test_a_step_with_every_trick_equals_a_plain_loop(monkeypatch, arch, optimizer):
+    """Packing, flat parameters, the chunked loss, replicas, accumulation and fused attention.
+
+    Pooled dropout and the sampled softmax are random, so they are tested by their means.
+    """
+    monkeypatch.setitem(chunked_loss._LOGITS_AT_ONCE, "cpu", 1)
+    # torch's Muon has other polynomials, and is always in bf16. Ours are checked against the SVD.
+    monkeypatch.setattr(
+        "torch.optim._muon._zeropower_via_newtonschulz", lambda g, *_: orthogonalized(g[None])[0]
+    )
+    recipe = {"dropout": 0, "clip": 0.5, "weight_decay": 0.1, "epsilon": 1e-5, "batch_tokens": 1200}
+    fast, plan = new_step(arch=arch, optimizer=optimizer, threads=2, accumulate=2, **recipe)
+    model, config = copy.deepcopy(fast.model), plan.config.training
+    for module in list(fast.model.modules()):
+        if hasattr(module, "attend"):
+            module.attend = FusedDotProduct(module.attend)
+
+    matrices = [
+        p for p in (*model.encoder.parameters(), *model.decoder.parameters()) if p.ndim == 2
+    ]
+    others = [p for p in model.parameters() if all(p is not matrix for matrix in matrices)]
+    adam = {"lr": config.lr, "betas": (config.beta1, config.beta2), "eps": config.epsilon}
+    optimizers = [
+        torch.optim.Adam(others, **adam),
+        torch.optim.Muon(matrices, config.muon_lr, config.weight_decay, config.muon_momentum)
+        if optimizer == "muon"
+        else torch.optim.AdamW(matrices, weight_decay=config.weight_decay, **adam),
+    ]
     for step in range(1, 4):
-        learner.step(step, 0.5)
-        copy.grad = learner.weights.gradient.clone()
-        theirs.step()
-    assert_close(learner.weights.master, copy)
+        batch = make_batch(fast.dataset, fast.order.pairs(step), packed=False)
+        logits = model.logits(model(batch.source, batch.target)).flatten(0, 1)[batch.scored]
+        model.zero_grad()
+        cross_entropy(logits, batch.labels, label_smoothing=config.label_smoothing).backward()
+        norm = nn.utils.clip_grad_norm_(model.parameters(), config.clip)
+        for each in optimizers:
+            each.step()
+
+        result = fast(step, 1.0)
+        assert_close(result.loss, cross_entropy(logits, batch.labels), rtol=1e-4, atol=0)
+        assert_close(result.grad_norm, norm, rtol=1e-3, atol=0)
+    assert_close(fast.model.state_dict(), model.state_dict(), rtol=0, atol=2e-4)
+
+
+def test_under_a_sampled_softmax_smoothing_is_spread_over_the_whole_vocabulary():
+    train_step, _ = new_step(dropout=0, word_alignment_start=False)
+    model, dataset, pairs = train_step.model, train_step.dataset, np.arange(5)
+    batch, table = make_batch(dataset, pairs), model.target_embedding.table.weight
+
+    def pull_of_smoothing(sample):
+        """On each token's row. The batch's own tokens also learn as inputs, so they are cut."""
+        on, off = (
+            torch.autograd.grad(batch_loss(model, batch, s, sample), table)[0] for s in (0.5, 0)
+        )
+        return (
+            (on - off).norm(dim=1).index_fill(0, torch.cat([t.ids.flatten() for t in batch[:2]]), 0)
+        )
+
+    sampler, random = VocabularySampler(dataset.target, len(table), 100), np.random.default_rng(0)
+    mean = sum(pull_of_smoothing(sampler.draw(pairs, random)) for _ in range(60)) / 60
+    rare = np.bincount(dataset.target.ids, minlength=len(table)) == 0
+    assert mean[rare].sum().item() == pytest.approx(pull_of_smoothing(None)[rare].sum(), rel=0.1)
+
+
+@pytest.mark.parametrize("optimizer", ["muon", "adam"])
+def test_a_skipped_batch_changes_neither_the_weights_nor_the_optimizer(optimizer):
+    train_step, _ = new_step(optimizer=optimizer, weight_decay=0.1, precision="bf16", clip=1)
+    train_step(1, 1.0)
+    kept = [train_step.parameters.master, *train_step.optimizer.state.values()]
+    before = [tensor.clone() for tensor in kept]
+    train_step.parameters.working[-1] = train_step.parameters.working[0] = torch.nan
+    assert not train_step(2, 1.0).grad_norm.isfinite()
+    assert_close(kept, before, rtol=0, atol=0)
+
+
+def test_choosing_a_precision_needs_no_onednn(monkeypatch):
+    monkeypatch.setattr(torch.ops, "mkldnn", None, raising=False)  # as on Apple Silicon
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    assert engine.resolve({"preset": "tiny", "device": "cpu"})["precision"] in ("fp32", "bf16")

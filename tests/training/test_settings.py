@@ -84,3 +84,16 @@ def test_words_are_dropped_only_where_a_model_could_learn_its_corpus_by_heart():
 def test_what_the_user_sets_is_never_chosen_for_them():
     config = chosen(minutes=60, heads=8, dropout=0.0, lr=1e-3)
     assert (config.model.heads, config.model.dropout, config.training.lr) == (8, 0.0, 1e-3)
+
+
+@pytest.mark.parametrize("preset", ["auto", "small", "notebook"])
+def test_lr_alone_scales_muons_rate_too(preset):
+    low, high = (chosen(preset=preset, minutes=1, lr=lr).training for lr in (1e-3, 1e-2))
+    assert high.muon_lr == pytest.approx(10 * low.muon_lr, rel=1e-3)
+    assert chosen(preset=preset, minutes=1, lr=1e-3, muon_lr=0.5).training.muon_lr == 0.5
+
+
+def test_a_budget_of_steps_is_fitted_for_the_batch_that_it_gets():
+    auto = chosen(steps=20_000)
+    assert auto.training.batch_tokens > 2048
+    assert auto == chosen(steps=20_000, batch_tokens=auto.training.batch_tokens)

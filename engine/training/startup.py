@@ -1,0 +1,86 @@
+"""From a run's folder to the training loop, on rank 0 and on any other rank."""
+
+from collections.abc import Callable
+
+import msgspec
+import torch
+
+from engine.batching.dataset import Dataset
+from engine.corpus import Pair
+from engine.errors import UserError
+from engine.model.file import TRAINER
+from engine.progress import Progress
+from engine.runs.writer import RunWriter
+from engine.system.hardware import keep_freed_memory
+from engine.training.distributed import DistributedContext
+from engine.training.plan import Plan, plan_for_run
+from engine.training.ranks import Place
+from engine.training.step import TrainStep
+from engine.training.trainer import Instruction, Trainer
+
+
+class StoppedWhilePreparing(Exception):
+    pass
+
+
+def train_on_main_rank(writer: RunWriter, place: Place, signalled: Callable[[], bool]) -> None:
+    def stop_requested() -> bool:
+        return signalled() or writer.run.request() == "stop"
+
+    def progress(task: str, done: int, total: int | None) -> None:
+        if stop_requested():
+            raise StoppedWhilePreparing
+        writer.update(message=task, progress=done / total if total else None)
+
+    world = DistributedContext.join(place)
+    try:
+        _new_trainer(writer, world, progress).train(stop_requested)
+    except StoppedWhilePreparing:
+        writer.update(state="stopped", message="", progress=None)
+        world.broadcast(None)
+    world.leave()
+
+
+def train_on_other_rank(place: Place) -> None:
+    """It needs the corpus, but never touches the run's folder."""
+    world = DistributedContext.join(place)
+    plan: Plan | None = world.broadcast()
+    if plan is not None:
+        data, corpus = plan.config.data, plan.corpus()
+        if corpus.facts().fingerprint != plan.facts.fingerprint:
+            raise UserError(f"Rank {world.rank} has another {data.data} than rank 0 has.")
+        train_step = _new_step(plan, corpus.dataset(plan.tokenizer, data.max_length), world)
+        del plan, corpus
+        instruction: Instruction
+        while (instruction := world.broadcast()).action != "end":
+            if instruction.action == "step":
+                train_step(instruction.step, instruction.lr_factor)
+    world.leave()
+
+
+def _new_trainer(writer: RunWriter, world: DistributedContext, progress: Progress) -> Trainer:
+    """The plan holds a checkpoint's copy of the weights, and is freed on return."""
+    plan, corpus = plan_for_run(writer.run, progress)
+    dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
+    # A large corpus's text takes more memory than all the rest. The dev pairs lie scattered
+    # through it and would keep every page in use, so only a copy of them is kept.
+    packed_dev = msgspec.msgpack.encode(corpus.dev_pairs())
+    del corpus
+    dev = msgspec.msgpack.decode(packed_dev, type=list[Pair])
+    progress("Building the model", 0, None)
+    return Trainer(writer, plan, _new_step(world.broadcast(plan), dataset, world), dev)
+
+
+def _new_step(plan: Plan, dataset: Dataset, world: DistributedContext) -> TrainStep:
+    keep_freed_memory()
+    torch.set_num_threads(plan.config.hardware.threads or 1)
+    device = world.device(plan.config.hardware)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    train_step = TrainStep(plan.new_model(dataset), dataset, plan.config, world)
+    if plan.start and plan.start.metadata.trainer:
+        saved = {name.removeprefix(TRAINER): t for name, t in plan.start.tensors.items()}
+        if missing := train_step.state_dict().keys() - saved.keys():
+            raise UserError(f"{plan.start.path} is damaged: it has no {TRAINER}{min(missing)}.")
+        train_step.load_state_dict(saved)
+    return train_step
