@@ -3,15 +3,17 @@
 import gzip
 import hashlib
 import io
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import IO, TextIO, cast
 
+from engine.corpus.encoding import detect_encoding
 from engine.errors import UserError
 from engine.progress import Progress
 
@@ -20,18 +22,6 @@ MAX_LINE_CHARACTERS = 1_000_000
 BLOCK = 1024**2
 
 _GZIP_MAGIC = b"\x1f\x8b"
-# By preference, each with its name and the most "chaos" (the library's measure of unlikely text)
-# allowed in it. Any bytes pass for the last three, so their text has to look right. Left to choose
-# among every code page, the library reads Spanish in Windows-1252 as Polish.
-_ENCODINGS = {
-    "ascii": ("UTF-8", 2.0),
-    "utf_8": ("UTF-8", 2.0),
-    "utf_32": ("UTF-32", 2.0),
-    "utf_16": ("UTF-16", 2.0),
-    "cp1252": ("Windows-1252", 0.2),
-    "utf_16_le": ("UTF-16LE", 0.1),
-    "utf_16_be": ("UTF-16BE", 0.1),
-}
 
 
 @dataclass(frozen=True)
@@ -44,6 +34,10 @@ class File:
     @property
     def name(self) -> str:
         return PurePosixPath(self.member).name if self.member else self.path.name
+
+    @property
+    def folder(self) -> PurePosixPath:
+        return PurePosixPath(self.member or self.path).parent
 
     @property
     def suffix(self) -> str:
@@ -115,7 +109,9 @@ def explaining_failures(path: Path) -> Iterator[None]:
 class TextFile:
     """A file read as text, a little at a time."""
 
-    def __init__(self, file: File, encoding: str | None, progress: Progress) -> None:
+    def __init__(
+        self, file: File, encoding: str | None, progress: Progress, languages: Collection[str] = ()
+    ) -> None:
         self.file = file
         self.name = file.name
         self._progress = progress
@@ -126,24 +122,16 @@ class TextFile:
             self._size += len(block)
             if not sample or (sample.isascii() and not block.isascii()):
                 sample = block
-        self.encoding = encoding or self._encoding_of(sample)
-
-    def _encoding_of(self, sample: bytes) -> str:
-        from charset_normalizer import from_bytes
-
-        if len(sample) % 2 and len(sample) < self._size:
-            sample += b"\0"  # The block was cut between the two bytes of a UTF-16 line end.
-        matches = from_bytes(sample, cp_isolation=[*_ENCODINGS, "mac_roman"], threshold=2.0)
-        chaos = {match.encoding: match.chaos for match in matches}
-        if chaos.get("mac_roman", 2.0) < chaos.get("cp1252", 0.0):
-            del chaos["cp1252"]  # It would pass, with every accent wrong.
-        for codec, (name, allowed) in _ENCODINGS.items():
-            if codec in chaos and chaos[codec] <= allowed:
-                return name
-        raise UserError(
-            f"{self.name} is not text in UTF-8, UTF-16 or Windows-1252. "
-            "Save it as UTF-8, or name its encoding, as in --encoding mac_roman or gb18030."
-        )
+        self.encoding = encoding or detect_encoding(sample, languages, self.name)
+        self.notes: tuple[str, ...] = ()
+        if not encoding and not self.encoding.startswith("UTF"):
+            letters = dict.fromkeys(
+                re.findall(r"[^\0-\x7f]", sample.decode(self.encoding, "ignore"))
+            )
+            self.notes = (
+                f"{self.name} is not in UTF-8. It was read as {self.encoding}, with characters "
+                f"such as {' '.join(list(letters)[:6])}. If those are wrong, give --encoding.",
+            )
 
     @cached_property
     def head(self) -> str:
@@ -182,7 +170,7 @@ class TextFile:
                 yield io.TextIOWrapper(stream, self.encoding, newline=newline)
             except UnicodeError as error:
                 near = ""
-                if isinstance(error, UnicodeDecodeError):  # Its position is in a buffer, so no use.
+                if isinstance(error, UnicodeDecodeError):  # Its offset is within a buffer.
                     near = f" (near {error.object[max(0, error.start - 20) : error.end + 5]!r})"
                 raise UserError(
                     f"{self.name} is not all in {self.encoding}{near}. "

@@ -1,65 +1,148 @@
-"""Language codes as people write them, and which way round a corpus should be read."""
+"""Language codes and names as people write them, and which way round to read a corpus."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Any
 
 from engine.corpus.records import Pair
 from engine.errors import UserError
 
 UNKNOWN: Pair = ("src", "tgt")
-
-# A code, then its other spellings. A language missing here still works when named by its code.
-_SPELLINGS = """
-    src source original input, tgt trg target translation translated output,
-    af afr afrikaans, ar ara arabic العربية, bg bul bulgarian, bn ben bengali,
-    ca cat catalan catala, cs ces czech cestina, cy cym welsh, da dan danish dansk,
-    de deu ger german deutsch aleman allemand, el ell greek,
-    en eng english ingles anglais englisch inglese 英文 英语, eo epo esperanto,
-    es spa spanish espanol castellano espagnol spanisch spagnolo, et est estonian,
-    eu eus basque, fa pes fas persian farsi, fi fin finnish suomi,
-    fr fra fre french francais frances franzosisch, ga gle irish, gl glg galician,
-    he heb hebrew, hi hin hindi, hr hrv croatian, hu hun hungarian magyar,
-    id ind indonesian, is isl icelandic, it ita italian italiano, ja jpn japanese 日本語,
-    ko kor korean, la lat latin, lt lit lithuanian, lv lvs lav latvian, mk mkd macedonian,
-    mr mar marathi, ms zsm malay, nl nld dutch nederlands, no nb nob nor norwegian norsk,
-    pl pol polish polski, pt por portuguese portugues, ro ron romanian, ru rus russian русскии,
-    sk slk slovak, sl slv slovenian, sr srp serbian, sv swe swedish svenska, sw swh swahili,
-    ta tam tamil, te tel telugu, th tha thai, tl tgl tagalog, tr tur turkish turkce,
-    uk ukr ukrainian, ur urd urdu, vi vie vietnamese, zh cmn zho chinese mandarin 中文
-"""
-_CODES = {name: names[0] for names in map(str.split, _SPELLINGS.split(",")) for name in names}
-CODE = r"[A-Za-z]{2,3}(?:[-_](?:[A-Za-z]{2}|[A-Z][a-z]{3}|\d{3}))?"  # en, eng, pt-BR, zho_Hans
+# en, eng, pt-BR, es-419, zho_Hans, zh-Hant-TW
+CODE = r"[A-Za-z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:[-_](?:[A-Za-z]{2}|\d{3}))?"
+_ROLES = dict.fromkeys(["src", "source", "original", "input"], "src")
+_ROLES |= dict.fromkeys(["tgt", "trg", "target", "translation", "translated", "output"], "tgt")
+# Most corpora have one of these on a side, and their codes are unlikely as a first word.
+_PIVOTS = ("en", "es", "fr", "ru", "zh")
 
 
+@lru_cache(4096)
 def language_named(name: str) -> str | None:
-    """The code for "es", "spa", "es-MX", "Spanish" or "Español", if it is a known language."""
-    if re.fullmatch(CODE, name):
-        name = re.split("[-_]", name)[0]
+    """The code for "es", "spa", "es-MX", "Spanish" or "Español", or "src" or "tgt" for a role.
+
+    Most three-letter words are ISO 639-3 codes, so a match alone proves little: see `is_common`.
+    """
+    from langcodes import Language, tag_is_valid
+
+    code = re.split("[-_]", name)[0].lower() if re.fullmatch(CODE, name) else None
+    if role := _ROLES.get(code or name.lower()):
+        return role
+    if not (code and tag_is_valid(code)) and not (code := _code_of_name(name)):
+        return None
+    language = Language.get(code)
+    if language.territory or language.script:  # Dari would become fa-AF, and so Persian.
+        return code
+    if len(language.language or "") == 3:
+        language = language.prefer_macrolanguage()  # cmn is zh, and swh is sw.
+    return {"nb": "no", "fil": "tl"}.get(str(language), str(language))
+
+
+def _code_of_name(name: str) -> str | None:
+    """Any language by its English name, or a major one by its name in any language."""
+    from language_data.names import normalize_name  # type: ignore[import-untyped]
+
+    key = normalize_name(unicodedata.normalize("NFC", name)).replace("castellano", "castilian")
+    if len(key) < 4 and key.isascii():
+        return None
+    foreign = (code for known, code in _names("und").items(key[:4]) if fold(known) == key)
+    codes = _names("en").get(key) or [
+        code for code in _names("und").get(key, foreign) if len(code.split(b"-")[0]) == 2
+    ]
+    return str(codes[0], "ascii").split("-")[0] if codes else None
+
+
+@cache
+def _names(language: str) -> Any:
+    """The library's table of names. Its own look-up would also match "Germany" and "Polished"."""
+    from language_data.names import load_trie
+    from language_data.util import data_filename  # type: ignore[import-untyped]
+
+    return load_trie(str(data_filename(f"trie/{language}/name_to_language.marisa")))
+
+
+def fold(name: str) -> str:
+    """Without case or accents."""
     letters = unicodedata.normalize("NFD", name.casefold())
-    return _CODES.get("".join(c for c in letters if not unicodedata.combining(c)))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def base_language(tag: str) -> str:
-    return language_named(tag) or re.split("[-_]", tag.lower())[0]
+    first = re.split("[-_]", tag.lower())[0]
+    return language_named(tag) or (len(first) < 4 and language_named(first)) or first
+
+
+def is_common(tag: str) -> bool:
+    """Whether this names a role, or one of the few hundred languages that Unicode's CLDR covers."""
+    code = language_named(tag)
+    return code is not None and (len(code) == 2 or code in UNKNOWN or _speakers(code) > 0)
+
+
+def is_pivot(tag: str) -> bool:
+    return language_named(tag) in _PIVOTS
+
+
+def is_unmistakable(tag: str) -> bool:
+    """Whether this can only be a language, unlike "it", "sun" or "Bench"."""
+    if len(tag) > 3 and re.fullmatch(CODE, tag):  # quy_Latn and pt-BR, but not add-on or Sit-up.
+        return is_pivot(tag) or (language_named(tag) is not None and not tag[2:].islower())
+    return is_pivot(tag) or (len(tag) > 3 and is_common(tag))
+
+
+def _speakers(tag: str) -> int:
+    from langcodes import Language
+
+    return Language.make(base_language(tag)).speaking_population()
+
+
+def split_languages(langs: str) -> Pair:
+    """The two sides of --langs, as they were typed."""
+    side = re.compile(rf"{CODE}|[^\W\d_][^\d_,:-]{{3,}}|[^\x00-\x7f]+", re.IGNORECASE)
+    cuts = [
+        (langs[: m.start()].strip(), langs[m.end() :].strip()) for m in re.finditer("[-,:]", langs)
+    ]
+    cuts = [cut for cut in cuts if all(map(side.fullmatch, cut))]
+    if not cuts:
+        raise UserError(f"--langs takes two language codes, source first, as in en-es: '{langs}'.")
+    # en-pt-BR is English and Brazilian Portuguese, not Portugal's English and Breton.
+    return max(reversed(cuts), key=lambda cut: min(map(_speakers, cut)))
 
 
 def parse_languages(langs: str) -> Pair:
-    side = rf"{CODE}|[^\W\d_]{{4,}}"
-    if not (found := re.fullmatch(rf"\s*({side})\s*[-,:]\s*({side})\s*", langs)):
-        raise UserError(f"--langs takes two language codes, source first, as in en-es: '{langs}'.")
-    source, target = (_tidy(tag) for tag in found.groups())
+    source, target = map(_tidy, split_languages(langs))
     if source == target:
         raise UserError(f"--langs needs two different codes, not '{langs}'. Try src-tgt.")
     return source, target
 
 
-def languages_in_name(name: str) -> Pair | None:
-    """The direction that a name such as news.de-en.tsv announces."""
-    for codes in re.findall(r"(?<![^._])([a-z]{2})-([a-z]{2})(?![^._])", name):
-        if codes[0] != codes[1] and all(code in _CODES for code in codes):
-            return codes[0], codes[1]
+def languages_in_name(name: str, wanted: Pair | None) -> Pair | None:
+    """The direction that a name such as news.de-en.tsv or English to Wolof.csv announces."""
+    if tatoeba := re.match(r"Sentence pairs in (.+?)-(.+?) - \d", name):
+        return tatoeba[1], tatoeba[2]
+    word = r"[a-z]{2,3}[-_](?:[A-Z]{2}|[A-Z][a-z]{3})(?![A-Za-z])|[^\W\d_]+"
+    words = re.findall(word, re.sub(r"(?i)[-_ ]to[-_ ]", "-", unicodedata.normalize("NFC", name)))
+    asked = set(map(base_language, wanted or ()))
+    for pair in pairwise(words):
+        codes = set(map(language_named, pair))
+        if len(codes - {None, *UNKNOWN}) < 2:
+            continue
+        alike = len(pair[0]) == len(pair[1]) or min(map(len, pair)) > 3  # Unlike my_english.
+        plain = alike and all(map(is_common, pair)) and any(map(is_unmistakable, pair))
+        if codes == asked or plain or _is_code_pair(pair, name, asked):
+            return pair
     return None
+
+
+def _is_code_pair(pair: Pair, name: str, asked: set[str]) -> bool:
+    """Whether these are like fi-sv, rather than a locale such as pt-br or words such as as-is."""
+    from langcodes import Language
+
+    if not re.search(rf"(?<![^._])(?=[a-z]{{2}}-[a-z]{{2}}(?![^._])){'-'.join(pair)}", name):
+        return False
+    is_locale = Language.get(pair[0]).maximize().territory == pair[1].upper()
+    return not is_locale and (not asked or bool(asked & set(map(base_language, pair))))
 
 
 def usual_order(tags: Sequence[str], first: str | None = None) -> list[str]:
@@ -72,7 +155,7 @@ def choose_languages(
     found: Sequence[str], wanted: Pair | None, where: str
 ) -> tuple[int, int, Pair]:
     """The positions in `found` of the source and the target, and the codes to call them by."""
-    listed = ", ".join(found)
+    listed = ", ".join(found[:12]) + ", ..." * (len(found) > 12)
     if wanted is None:
         if len(found) > 2:
             raise UserError(
@@ -84,7 +167,7 @@ def choose_languages(
     source, target = (_position(tag, found, where) for tag in wanted)
     if len(found) == 2:
         # A side whose language is not known for sure is whatever the user calls it.
-        unsure = [language_named(tag) in (None, *UNKNOWN) for tag in found]
+        unsure = [len(language_named(tag) or "") != 2 for tag in found]
         if source is None and target is None and tuple(map(base_language, found)) == UNKNOWN:
             source, target = 0, 1
         elif source is None and target is not None and unsure[1 - target]:
@@ -101,8 +184,8 @@ def choose_languages(
 
 def _position(wanted: str, found: Sequence[str], where: str) -> int | None:
     exact = [i for i, tag in enumerate(found) if _tidy(tag) == wanted]
-    akin = [i for i, tag in enumerate(found) if base_language(tag) == base_language(wanted)]
-    matches = exact or akin
+    related = [i for i, tag in enumerate(found) if base_language(tag) == base_language(wanted)]
+    matches = exact or related
     if len(matches) > 1:
         raise UserError(
             f"{where} has '{wanted}' more than once ({', '.join(found[i] for i in matches)}). "
@@ -112,6 +195,6 @@ def _position(wanted: str, found: Sequence[str], where: str) -> int | None:
 
 
 def _tidy(tag: str) -> str:
-    """One spelling for each tag, free of the hyphen that parts source from target."""
-    region = re.split("[-_]", tag.lower())[1:] if re.fullmatch(CODE, tag) else []
-    return "_".join([base_language(tag), *region])
+    """One spelling for each tag, without the hyphen that separates source from target."""
+    subtags = re.split("[-_]", tag.lower())[1:] if re.fullmatch(CODE, tag, re.IGNORECASE) else []
+    return "_".join([base_language(tag), *subtags])

@@ -1,17 +1,17 @@
 """Find a corpus, read it, clean it and split it."""
 
 import difflib
-import hashlib
-from contextlib import suppress
-from dataclasses import astuple, replace
+from dataclasses import replace
 from pathlib import Path
 
 from engine.corpus.assembly import assemble
 from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
-from engine.corpus.files import File, explaining_failures
-from engine.corpus.formats.readers import read_part
-from engine.corpus.languages import UNKNOWN, choose_languages, parse_languages
+from engine.corpus.files import explaining_failures
+from engine.corpus.formats.readers import read_parts
+from engine.corpus.hashing import hash_files, hash_grammar
+from engine.corpus.languages import choose_languages, parse_languages
 from engine.corpus.layout import GRAMMAR_FILES, Layout, aligned_files_beside, find_layout, is_prefix
+from engine.corpus.leftovers import leftover_notes
 from engine.corpus.records import Corpus, Options, Reading
 from engine.errors import UserError
 from engine.progress import Progress, silent
@@ -54,16 +54,10 @@ def fingerprint(
 ) -> str:
     """A hash of what `load_corpus` would read and how, wherever the files lie."""
     options = _options(data, langs, encoding, columns)
-    contents: list[object]
+    langs = langs or (DOWNLOADS[data].langs if data in DOWNLOADS else None)
     if folder := _grammar_folder(data):
-        paths = [folder / name for name in GRAMMAR_FILES]
-        contents = [File(path).sha256() for path in paths if path.exists()]
-    else:
-        contents = [
-            (split, part.languages, [file.sha256() for file in part.files])
-            for split, part in _layout(data, options, progress).parts.items()
-        ]
-    return hashlib.sha256(ascii((astuple(options), contents)).encode()).hexdigest()
+        return hash_grammar(folder, langs, options)
+    return hash_files(_layout(data, options, progress), langs, options)
 
 
 def load_corpus(
@@ -81,40 +75,18 @@ def load_corpus(
         return assemble(f"{folder.name} (synthetic)", generated, progress, True)
 
     layout = _layout(data, options, progress)
-    readings = {}
-    for split, part in layout.parts.items():
-        reading = read_part(part, options, progress)
-        readings[split] = part.name, reading
-        if reading.languages != UNKNOWN:  # The first file settles the direction for the rest.
-            options = replace(options, languages=reading.languages)
-    _refuse_unclear_direction(layout, options)
-    corpus = assemble(Path(locate(data)).name, readings, progress, False)
+    readings = read_parts(layout, options, progress)
+    named = {split: (layout.parts[split].name, reading) for split, reading in readings.items()}
+    corpus = assemble(Path(locate(data)).name, named, progress, False)
     files = [file for part in layout.parts.values() for file in part.files]
-    unused = [f"Not read: {'; '.join(part.name for part in layout.unused[:5])}"]
+    notes = [*corpus.report.notes, *layout.notes, *leftover_notes(corpus)]
     report = replace(
         corpus.report,
         files=tuple(file.name for file in files),
         edition=tatoeba_edition(files[0]),
-        notes=(*corpus.report.notes, *(unused if layout.unused else [])),
+        notes=(*notes, *(note for reading in readings.values() for note in reading.notes)),
     )
     return replace(corpus, report=report)
-
-
-def _refuse_unclear_direction(layout: Layout, options: Options) -> None:
-    """If one file's header turns it around, a file without a header may need turning too."""
-    if len(layout.parts) == 1 or options.columns:
-        return
-    as_written = {}
-    for part in layout.parts.values():
-        with suppress(UserError):  # Over two languages: they are named, and chosen by name.
-            if len(part.files) == 1:
-                reading = read_part(part, replace(options, languages=None), silent)
-                as_written[reading.languages] = part.name
-    if UNKNOWN in as_written and (turned := as_written.keys() - {UNKNOWN, options.languages}):
-        raise UserError(
-            f"{as_written[turned.pop()]} names its languages, but {as_written[UNKNOWN]} does not, "
-            "so its direction is unclear. Give every file a header."
-        )
 
 
 def _options(data: str, langs: str | None, encoding: str | None, columns: str | None) -> Options:

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     """Why a row is not among the pairs."""
 
     HEADING = "heading"
+    MARKUP = "markup"
     EMPTY = "empty"
     MALFORMED = "malformed"
     OVER_LONG = "over-long"
@@ -43,6 +44,9 @@ class Reading:
     encoding: str
     languages: Pair
     rows: Iterable[Row]
+    notes: tuple[str, ...] = ()
+    header: Sequence[str] = ()  # A table's column names, or the keys of JSON records.
+    swapped: bool = False  # Whether the source comes after the target in a row or record.
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class Report:
     dropped: tuple[Dropped, ...]
     seeded_splits: tuple[str, ...]  # The splits that were drawn here rather than given.
     edition: str | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # Warnings, each in whole sentences that can be shown alone.
 
 
 @dataclass(frozen=True)

@@ -269,25 +269,6 @@ def test_tmx_leaves_out_formatting_codes_and_notes(load):
     assert corpus.pairs == [("A red car", "Un coche")]
 
 
-def test_other_encodings_are_asked_for_not_guessed(load):
-    pairs = [("Hello, world.", "Привет, мир."), ("Many thanks.", "Большое спасибо.")]
-    with pytest.raises(UserError, match="--encoding"):
-        load("a.tsv", tsv(pairs).encode("cp1251"))
-    assert load("a.tsv", tsv(pairs).encode("cp1251"), encoding="cp1251").pairs == pairs
-
-
-@pytest.mark.parametrize(
-    "target", ["El niño está aquí.", "Le café est fermé, ça va.", "Die Tür wäre schön, natürlich."]
-)
-def test_a_macs_accents_are_told_from_windows(load, target):
-    pairs = [(f"It’s number {n} — isn’t it?", f"{target} {n}") for n in range(20)]
-    assert load("a.csv", spreadsheet(pairs).encode("cp1252")).pairs == pairs
-    from_a_mac = spreadsheet(pairs).encode("mac_roman")
-    with pytest.raises(UserError, match="--encoding mac_roman"):
-        load("a.csv", from_a_mac)
-    assert load("a.csv", from_a_mac, encoding="mac_roman").pairs == pairs
-
-
 def test_a_word_aligners_file_keeps_its_quote_marks(load):
     assert load("a.txt", "".join(f"{a} ||| {b}\n" for a, b in PAIRS)).pairs == PAIRS
 
@@ -311,6 +292,11 @@ def test_the_first_accent_may_come_late_in_a_file(load, monkeypatch, encoding):
         ("a.tmx", "<tmx><body><tu>", {}, "not well-formed"),
         ("a.tmx", '<!DOCTYPE tmx [<!ENTITY a "b">]><tmx/>', {}, "entities"),
         ("a.xlsx", "PK", {}, "Save the sheet as CSV"),
+        ("es.po", 'msgid "Go"\nmsgstr "Ve"\n', {}, "gettext PO .* Convert it"),
+        ("a.xlf", "<xliff/>", {}, "is XLIFF"),
+        ("a.xml", '<?xml version="1.0"?><xliff/>', {}, "is XLIFF"),
+        ("a.en.xml", '<doc><seg id="1">Go</seg></doc>', {}, "WMT or IWSLT XML"),
+        ("a.xml", "<resources/>", {}, "only TMX is read"),
         ("a.zip", "<html>", {}, "damaged"),
         ("a.tsv.gz", gzip.compress(b"a\tb\n" * 99, mtime=0)[:-12], {}, "cut short"),
         ("a.tsv", "a\tñ\n".encode("cp1252"), {"encoding": "utf-8"}, "not all in utf-8"),

@@ -62,19 +62,16 @@ def test_a_third_language_needs_choosing(tmp_path):
     assert load_corpus(str(tmp_path), "ar-zh").pairs[0] == ("قط 0", "猫0")
 
 
-def test_given_splits_are_kept_as_they_are(tmp_path):
+def test_given_dev_and_test_files_are_kept_as_they_are(tmp_path):
     dev = [PAIRS[0], ("Dog.", "Perro."), ("Dog.", "Perro.")]
     write_sides(tmp_path, "train.{}.gz", PAIRS + PAIRS[:1])
     write_sides(tmp_path, "val.{}", dev)
     write_sides(tmp_path, "test_2016.{}", [("Hen.", "Gallina.")])
     write_sides(tmp_path, "test_2017.{}", [("Cow.", "Vaca.")])
     corpus = load_corpus(str(tmp_path))
-    assert (corpus.train, corpus.dev, corpus.test) == (PAIRS, dev, [("Hen.", "Gallina.")])
+    assert (corpus.train, corpus.dev, corpus.test) == (PAIRS[1:], dev, [("Hen.", "Gallina.")])
     assert corpus.split("dev") == corpus.split("val") == corpus.split("valid") == dev
-    assert corpus.report.notes == (
-        "The train files also hold 1 of the given dev and test pairs.",
-        "Not read: test_2017.en + test_2017.es",
-    )
+    assert "test_2017.en, test_2017.es" in corpus.report.notes[-1]
     with pytest.raises(UserError, match="no split called 'exam'"):
         corpus.split("exam")
 
@@ -193,3 +190,87 @@ def test_opennmts_names_give_sides_and_splits(tmp_path):
     write_sides(tmp_path, "{}-val.txt", PAIRS[30:], ("src", "tgt"))
     corpus = load_corpus(str(tmp_path), "en-es")
     assert (corpus.train, corpus.dev) == (PAIRS[:30], PAIRS[30:])
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{split}.{{}}",
+        "{{}}.{split}",
+        "{split}/{{}}.{split}",
+        "{split}/{{}}.txt",
+        "wiki.{split}.{{}}",
+    ],
+)
+def test_flores_names_give_dev_and_test(tmp_path, pattern):
+    folder = tmp_path / "flores"
+    folder.mkdir()
+    for split, pairs in (("dev", PAIRS[:30]), ("devtest", PAIRS[30:])):
+        path = folder / pattern.format(split=split)
+        write_sides(path.parent, path.name, pairs, ("eng_Latn", "wol_Latn"))
+        write_sides(path.parent, path.name, pairs, ["ace_Arab"])
+    for data in (folder, shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "flores")):
+        corpus = load_corpus(str(data), "wo-en")
+        assert (corpus.train, corpus.dev + corpus.test) == ([], swapped(PAIRS))
+        assert (len(corpus.test), corpus.report.notes) == (10, ())
+
+
+@pytest.mark.parametrize("name", ["newstest2014", "tst2015", "my_testset"])
+def test_a_test_set_by_another_name_is_not_trained_on(tmp_path, name):
+    write_sides(tmp_path, "europarl.{}", PAIRS[:30])
+    write_sides(tmp_path, name + ".{}", PAIRS[30:])
+    assert load_corpus(str(tmp_path)).test == PAIRS[30:]
+
+
+@pytest.mark.parametrize("pattern", ["{}.{{}}", "{}_{{}}.txt"])
+def test_a_test_set_without_translations_is_passed_over_with_a_note(tmp_path, pattern):
+    write_sides(tmp_path, pattern.format("train"), PAIRS[:30], ("es", "bzd"))
+    write_sides(tmp_path, pattern.format("dev"), PAIRS[30:35], ("es", "bzd"))
+    write_sides(tmp_path, pattern.format("test"), PAIRS[35:], ["es"])
+    corpus = load_corpus(str(tmp_path), "es-bzd")
+    assert (corpus.train, corpus.dev, corpus.test) == (PAIRS[:30], PAIRS[30:35], [])
+    assert f"{pattern.format('test').format('es')} has no translations" in corpus.report.notes[0]
+
+
+@pytest.mark.parametrize("name", ["news.tsv", "extra.en", "more.xlsx", "es.po", "more/news.tsv"])
+def test_a_file_that_is_not_read_is_named(tmp_path, name):
+    folder = tmp_path / "mine"
+    (folder / "more").mkdir(parents=True)
+    for file in ("train.tsv", name, "README.md", "prepare.py"):
+        (folder / file).write_text(TABLE)
+    for data in (folder, shutil.make_archive(tmp_path / "packed", "zip", folder)):
+        (note,) = load_corpus(str(data)).report.notes
+        assert f"{name}." in note and "README" not in note and "prepare" not in note
+
+
+def test_words_at_the_end_of_a_name_are_not_languages(tmp_path):
+    for name in ("part_one.txt", "part_two.txt", "data_old.txt", "data_new.txt"):
+        (tmp_path / name).write_text(TABLE)
+        assert load_corpus(str(tmp_path / name)).pairs == PAIRS
+
+
+def test_lines_of_tags_are_dropped_and_sentences_with_tags_are_kept(tmp_path):
+    tags = [("<talkid>7</talkid>",) * 2, ("<title>A day</title>", "<title>Un día</title>")]
+    tags += [('<doc id="1">',) * 2, ("</doc>",) * 2]
+    kept = [("<b>Hello</b>", "<b>Hola</b>"), ("<none>", "<ninguno>"), *PAIRS]
+    write_sides(tmp_path, "train.tags.en-es.{}", tags + kept)
+    corpus = load_corpus(str(tmp_path))
+    assert corpus.pairs == kept
+    assert [(drop.reason, drop.lines) for drop in corpus.report.dropped] == [
+        ("markup", (1, 2, 3, 4))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "named"),
+    [
+        ("the do@@ or", "@@"),
+        ("▁the ▁do or", "subword marks"),
+        ("i don &apos;t", "entities"),
+        ("El niÃ±o", "wrong encoding"),
+    ],
+)
+def test_what_other_programs_left_in_the_text_is_named(tmp_path, sentence, named):
+    write_sides(tmp_path, "a.{}", [(sentence, "Algo"), *PAIRS])
+    (note,) = load_corpus(str(tmp_path)).report.notes
+    assert named in note

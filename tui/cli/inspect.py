@@ -35,6 +35,8 @@ def inspect(
         if lost := [drop for drop in corpus.report.dropped if drop.reason != "heading"]:
             counts = ", ".join(f"{drop.count:,} {drop.reason}" for drop in lost)
             warn(f"Rows left out: {counts}. Run without --pairs to see where.")
+        for note in corpus.report.notes:
+            warn(note)
     elif as_json:
         say_json(_summary(corpus), indent=2)
     else:

@@ -17,6 +17,7 @@ _SAMPLE_CHARACTERS = 100
 _SIDE_BY_SIDE_WIDTH = 60
 _REASONS = {
     Reason.HEADING: "title or header",
+    Reason.MARKUP: "tags rather than sentences",
     Reason.EMPTY: "empty on a side",
     Reason.MALFORMED: "malformed (a separator too many or too few, or a broken record)",
     Reason.OVER_LONG: f"over-long (above {MAX_SENTENCE_CHARACTERS:,} characters)",

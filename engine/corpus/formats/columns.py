@@ -4,7 +4,16 @@ import re
 from collections.abc import Sequence
 
 from engine.corpus.cleaning import clean
-from engine.corpus.languages import CODE, UNKNOWN, base_language, choose_languages, language_named
+from engine.corpus.languages import (
+    CODE,
+    UNKNOWN,
+    base_language,
+    choose_languages,
+    is_common,
+    is_pivot,
+    is_unmistakable,
+    language_named,
+)
 from engine.corpus.records import Options, Pair
 from engine.errors import UserError
 
@@ -16,25 +25,69 @@ _TEXT_WORDS = {"text", "texts", "sentence", "sentences", "phrase", "phrases", "w
 _TEXT_WORDS |= {"segment", "language", "lang", "column", "col", "question", "answer", "prompt"}
 _OTHER_WORDS = {"id", "index", "score", "attribution", "license", "licence", "author", "url"}
 _OTHER_WORDS |= {"note", "notes", "comment", "comments", "date", "domain", "category", "remarks"}
+LABELS = _TEXT_WORDS | _OTHER_WORDS
+# These are as likely to be entries in a word list, so they count only in a row full of labels.
+_SIDE_WORDS = {"front", "back", "term", "definition", "meaning", "expression", "from", "to"}
+_SIDE_WORDS |= {"reference", "response", "completion", "side", "field", "sent"}
+_METADATA_WORDS = {"key", "tag", "tags", "title", "topic", "context", "description", "speaker"}
 
 
-def is_header(cells: Cells, nearby: Cells, options: Options) -> bool:
-    names = [cell.strip().casefold() for cell in cells]
+def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
+    """Whether a row names the columns. `others` are the rows near it."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    names = [cell.casefold() for cell in filled]
     for given in (options.columns, options.languages):
         if given and all(name.casefold() in names and not name.isdigit() for name in given):
             return True
-    # "English, Inglés" names one language twice, so it is a sentence and its translation.
-    languages = [_tag(cell) if re.search("[-_]", cell) else _language(cell) for cell in cells]
-    if len(set(languages) - {None}) > 1:
+    if _names_languages(filled, others, options.languages):
         return True
-    filled = list(filter(None, names))
-    if {"en", "english"} & set(names) and languages.count("en") == 1:
-        return all(re.fullmatch(r"[\w-]+", name) for name in filled)  # "English, Yoruba"
-    # A label that the rows nearby repeat, or that stands beside a full stop, is data.
-    labelled = any(_is_label(cell) and cell not in nearby for cell in cells)
-    if not labelled or any(name[-1] in ".!?" for name in filled):
+    if any(name[-1] in ".!?" for name in names):
         return False
-    return len(filled) > 2 or all(_is_label(name) or _tag(name) for name in filled)
+    # A label that the rows nearby repeat is data.
+    fresh = [cell for cell in filled if not any(cell in row for row in others)]
+    if len(filled) > 2 and any(_is_label(cell, LABELS) for cell in fresh):
+        return True
+    labels = [cell for cell in fresh if _is_label(cell, LABELS | _SIDE_WORDS | _METADATA_WORDS)]
+    rest = [_tag(cell) for cell in filled if cell not in labels]
+    if rest and not any(_is_label(cell, LABELS) for cell in labels):
+        return False
+    return all(tag and is_common(tag) for tag in rest)
+
+
+def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None) -> bool:
+    tags = [tag for cell in cells if (tag := _tag(cell))]
+    languages = set(map(base_language, tags))
+    asked = set(map(base_language, wanted or ()))
+    if asked and asked <= languages:
+        return True
+    # "English, Inglés" names one language twice, so it is a sentence and its translation.
+    if len(languages) < 2 and len({tag.lower() for tag in tags if re.fullmatch(CODE, tag)}) < 2:
+        # A rare language may go by a name that the library lacks, as in "Spanish, Wixarika".
+        alone = len(tags) == 1 and is_pivot(tags[0])
+        exact = any(language_named(cell) or "_" in cell for cell in cells if _tag(cell))
+        return alone and exact and all(re.fullmatch(r"[\w'’-]+", cell) for cell in cells)
+    if any(map(is_unmistakable, tags)):
+        return True
+    # What is left could be words, such as "sun, sol" or "my, mi".
+    if asked and not asked & languages and not _are_sentences(others):
+        return False
+    if any(tag.istitle() for tag in tags) and (asked or max(map(len, tags)) > 2):
+        return False
+    return sum(map(is_common, tags)) > 1
+
+
+def might_be_header(cells: Cells, others: Sequence[Cells]) -> bool:
+    """Whether a first row that was taken as a pair looks like two names."""
+    short = all(re.fullmatch(r"[^\s.!?。？！]+( \w+)?", cell.strip()) for cell in cells)
+    return short and (all(map(_tag, cells)) or _are_sentences(others))
+
+
+def _are_sentences(rows: Sequence[Cells]) -> bool:
+    """Whether nearly all rows have three words or a full stop, which a word list's do not."""
+    sentences = sum(
+        any(re.search(r" .* |[.!?。？！]$", cell.strip()) for cell in row) for row in rows
+    )
+    return sentences > 0.8 * len(rows)
 
 
 def choose_columns(
@@ -45,62 +98,96 @@ def choose_columns(
     header = [*header, *[""] * (width - len(header))]
     if options.columns:
         source, target = (_column_called(name, header, sample, where) for name in options.columns)
-        named = _language(header[source]), _language(header[target])
-        return source, target, options.languages or (named[0] or "src", named[1] or "tgt")
+        tags = _column_languages({i: header[i] for i in (source, target)}, None)
+        named = base_language(tags.get(source, "src")), base_language(tags.get(target, "tgt"))
+        return source, target, options.languages or named
 
     columns = [[row[i].strip() for row in sample if i < len(row)] for i in range(width)]
     filled = [i for i in range(width) if any(columns[i])]
-    if len(filled) == 2 and not any(_words(header[i]) & _OTHER_WORDS for i in filled):
+    if len(filled) == 2 and not any(words_in(header[i]) & _OTHER_WORDS for i in filled):
         prose = [i for i in filled if not all(map(CREDIT.match, filter(None, columns[i])))]
     else:
         prose = [i for i in filled if _is_prose(columns[i])]
-    tags = {i: tag for i in prose if (tag := _tag(header[i], options.languages, any_code=True))}
+    mostly_filled = [i for i in prose if 2 * sum(map(bool, columns[i])) > len(sample)]
+    likely = [i for i in mostly_filled if not words_in(header[i]) & _OTHER_WORDS]
+    tags = _column_languages({i: header[i] for i in prose}, options.languages)
     # Beside "en" and "es", a column called "source" says where the pair came from.
     spoken = {i: tag for i, tag in tags.items() if base_language(tag) not in UNKNOWN}
     if len(spoken) > 1:
+        if not options.languages:  # Any other column of sentences may be a language too.
+            sizes = {i: len("".join(columns[i]).encode(errors="replace")) for i in prose}
+            least = min(sizes[i] for i in spoken) / 2
+            unnamed = [
+                i for i in likely if i not in tags and not words_in(header[i]) & _METADATA_WORDS
+            ]
+            if len(spoken) == 2 and any(sizes[i] > least for i in unnamed):
+                raise unclear_columns(header, sample, where)
         tags = spoken
     elif len(tags) > 1 and not spoken:
         tags = dict(sorted(tags.items(), key=lambda item: base_language(item[1])))
         tags = dict(zip(tags, hint, strict=True)) if len(hint) == len(tags) else tags
     elif len(tags) < 2:
-        if len(prose) > 2:
-            mostly_filled = [i for i in prose if 2 * sum(map(bool, columns[i])) > len(sample)]
-            prose = [i for i in mostly_filled if not _words(header[i]) & _OTHER_WORDS]
+        prose = likely if len(prose) > 2 else prose
         if len(prose) != 2:
-            raise UserError(
-                f"Cannot tell which columns of {where} hold the two languages: "
-                f"{_describe(header, sample)}.\nChoose source and target, as in --columns 1,2."
-            )
+            raise unclear_columns(header, sample, where)
         tags = {i: tags.get(i, tag) for i, tag in zip(prose, hint or UNKNOWN, strict=True)}
     source, target, languages = choose_languages(list(tags.values()), options.languages, where)
     return list(tags)[source], list(tags)[target], languages
 
 
-def _words(cell: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", clean(cell).casefold()))
+def unclear_columns(header: Cells, sample: Sequence[Cells], where: str) -> UserError:
+    return UserError(
+        f"Cannot tell which columns of {where} hold the two languages: "
+        f"{_describe(header, sample)}.\nChoose source and target, as in --columns 1,2."
+    )
 
 
-def _is_label(cell: str) -> bool:
-    """Whether this is a name like "id" or "sentence_1"."""
-    words = _words(cell)
-    return bool(words) and words <= _TEXT_WORDS | _OTHER_WORDS
+def _column_languages(names: dict[int, str], wanted: Pair | None) -> dict[int, str]:
+    """The language of each column whose name gives one."""
+    asked = set(map(base_language, wanted or ()))
+    tags, rare = {}, {}
+    for i, name in names.items():
+        name = name.strip()
+        tag = _tag(name) or (
+            name if base_language(name) in asked or re.fullmatch(CODE, name) else ""
+        )
+        if tag and (is_common(tag) or is_unmistakable(tag) or base_language(tag) in asked):
+            tags[i] = tag
+        elif (
+            tag and (language_named(tag) or len(tag) == 2) and not words_in(name) & _METADATA_WORDS
+        ):
+            rare[i] = tag
+    # "pos" and "Label" are languages too, so a rare one counts only as the other of two columns.
+    fits = len(names) == 2 and (len(rare) == 2 or any(map(is_common, tags.values())))
+    if fits and not {*map(base_language, tags.values())} & {*UNKNOWN} and not (wanted and not tags):
+        tags |= rare
+    return dict(sorted(tags.items()))
 
 
-def _tag(cell: str, wanted: Pair | None = None, any_code: bool = False) -> str | None:
+def words_in(cell: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", clean(cell))  # As in sourceText.
+    return set(re.findall(r"[^\W\d_]+", spaced.casefold()))
+
+
+def _is_label(cell: str, labels: set[str]) -> bool:
+    """Whether this is a name like "id", "sentence_1" or "Side A"."""
+    words = words_in(cell)
+    return bool(words & labels) and all(word in labels or len(word) == 1 for word in words)
+
+
+def _tag(cell: str) -> str | None:
     """The language that a column's name gives, as in "pt-BR", "English (en)" or "es_text"."""
     cell = cell.strip().lstrip("#").strip()
-    is_code = re.fullmatch(CODE, cell) and (language_named(cell) or (any_code and len(cell) != 3))
-    if is_code or cell.casefold() in (wanted or ()):
-        return cell
-    languages = set(map(language_named, _words(cell) - _TEXT_WORDS))
-    if len(languages) > 1:
-        languages -= set(UNKNOWN)
-    return languages.pop() if len(languages) == 1 and cell[-1] not in ".!?" else None
-
-
-def _language(cell: str) -> str | None:
-    tag = _tag(cell)
-    return base_language(tag) if tag else None
+    if not cell or len(cell) > 50 or cell[-1] in ".!?":
+        return None
+    for name in (cell, re.sub(r"(?i)^(sentence|text)_|\s*\(.*\)$", "", cell)):
+        if language_named(name):
+            return name
+    words = sorted(words_in(cell) - _TEXT_WORDS)
+    tags = {language_named(word): word for word in words}
+    if len(tags) > 1:
+        tags = {code: word for code, word in tags.items() if code not in UNKNOWN}
+    return next(iter(tags.values())) if len(tags) == 1 and None not in tags else None
 
 
 def _is_prose(column: Cells) -> bool:

@@ -1,4 +1,4 @@
-"""JSON Lines, flat or under "translation" as on Hugging Face, or one JSON list of such records."""
+"""JSON Lines or one JSON document, with the pairs as its records or nested inside them."""
 
 import json
 import re
@@ -8,72 +8,137 @@ from itertools import islice
 import msgspec
 
 from engine.corpus.files import TextFile
-from engine.corpus.formats.columns import choose_columns
+from engine.corpus.formats.columns import LABELS, choose_columns, words_in
 from engine.corpus.formats.tables import SAMPLE_ROWS
-from engine.corpus.languages import language_named, usual_order
+from engine.corpus.languages import UNKNOWN, is_common, is_unmistakable, language_named, usual_order
 from engine.corpus.records import Options, Reading, Reason, Row
 from engine.errors import UserError
 
+NESTED = "nested JSON (lines count its outer records)"
 _MOST_KEYS = 1000
+_MOST_DEPTH = 10
 # A raw tab or NUL in a string, or a comma after the last value, is not JSON but leaves no doubt.
 _decode = json.JSONDecoder(strict=False).decode
 _TRAILING_COMMA = re.compile(r",\s*([\]}]+)$")
 _LIST_OF_RECORDS = re.compile(r"\s*\[\s*[\[{]")
+_INDENTED_OBJECT = re.compile(r"\s*\{\s*[\r\n]")
 
 
 def is_json(text: TextFile) -> bool:
     named = text.file.suffix in (".jsonl", ".ndjson", ".json")
-    return named or bool(_fields(text.head.lstrip().partition("\n")[0]))
+    return named or bool(_fields(_parse(text.head.lstrip().partition("\n")[0])))
 
 
 def read_json(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
-    listed = _listed_records(text) if _LIST_OF_RECORDS.match(text.head) else None
+    whole = _LIST_OF_RECORDS.match(text.head) or _INDENTED_OBJECT.match(text.head)
+    listed = _listed_records(text) if whole else None
 
     def records() -> Iterable[str]:
         return text.lines() if listed is None else (str(raw, "utf-8") for raw in listed)
 
-    first_records = map(_fields, islice(filter(str.strip, records()), SAMPLE_ROWS))
-    sample = [fields for fields in first_records if any(fields.values())]
+    first_records = list(map(_parse, islice(filter(str.strip, records()), SAMPLE_ROWS)))
+    sample = [fields for fields in map(_fields, first_records) if any(fields.values())]
+    nested = False
+    if not any(_is_pair(fields, options) for fields in sample):
+        inner = [pair for record in first_records for pair in _nested_pairs(record, options)]
+        nested, sample = bool(inner), inner[:SAMPLE_ROWS] or sample
     if not sample:
         raise UserError(
             f"Found no JSON records of text in {text.name}. Each line should be a whole record, "
             'such as {"en": "Hello", "es": "Hola"}.'
         )
-    keys = list(dict.fromkeys(key for fields in sample for key in fields))[:_MOST_KEYS]
-    if sum(language_named(key) is not None for key in keys) > 1:  # Keys come in any order.
+    written = list(dict.fromkeys(key for fields in sample for key in fields))[:_MOST_KEYS]
+    keys = written
+    if sum(map(is_common, keys)) > 1:  # Keys come in any order.
         keys = usual_order(keys, hint[0] if hint else None)
     table = [[fields.get(key, "") for key in keys] for fields in sample]
     first, second, languages = choose_columns(keys, table, hint, options, text.name)
     source, target = keys[first], keys[second]
+    named = any(
+        words_in(key) & LABELS or any(map(is_common, words_in(key))) for key in (source, target)
+    )
+    if not (nested or named or options.columns) and any(map(_has_nested_text, first_records)):
+        raise UserError(
+            f"{text.name} has text nested in its records, so {source} and {target} may not be the "
+            "pairs. Give the two keys, at any depth, as in --columns en,es."
+        )
 
     def rows() -> Iterator[Row]:
-        for number, record in enumerate(records(), 1):
-            if fields := _fields(record):
-                yield number, (fields.get(source, ""), fields.get(target, ""))
-            else:
-                yield number, Reason.MALFORMED if record.strip() else Reason.EMPTY
+        for number, line in enumerate(records(), 1):
+            record = _parse(line)
+            for fields in (list(_nested_pairs(record, options)) if nested else []) or [
+                _fields(record)
+            ]:
+                if fields:
+                    yield number, (fields.get(source, ""), fields.get(target, ""))
+                else:
+                    yield number, Reason.MALFORMED if line.strip() else Reason.EMPTY
 
     kind = "JSON Lines" if listed is None else "JSON list (lines count its records)"
-    return Reading(f"{kind}, keys {source} and {target}", text.encoding, languages, rows())
+    described = f"{NESTED if nested else kind}, keys {source} and {target}"
+    swapped = written.index(source) > written.index(target)
+    return Reading(described, text.encoding, languages, rows(), text.notes, written, swapped)
 
 
 def _listed_records(text: TextFile) -> list[msgspec.Raw]:
     try:
-        return msgspec.json.decode("".join(text.chunks()).lstrip("\ufeff"), type=list[msgspec.Raw])
+        document = "".join(text.chunks()).lstrip("\ufeff").strip()
+        listed = document if document[0] == "[" else f"[{document}]"
+        return msgspec.json.decode(listed, type=list[msgspec.Raw])
     except (msgspec.DecodeError, RecursionError) as error:
         raise UserError(f"{text.name} is not valid JSON ({error}). Export it again.") from None
 
 
-def _fields(text: str) -> dict[str, str]:
-    """The text in a record, by key, or by position in a list. Nothing if it is no record."""
+def _parse(text: str) -> object:
     try:
-        record = _decode(_TRAILING_COMMA.sub(r"\1", text.rstrip(", \t")))
+        return _decode(_TRAILING_COMMA.sub(r"\1", text.rstrip(", \t")))
     except (ValueError, RecursionError):
-        return {}
+        return None
+
+
+def _is_pair(fields: dict[str, str], options: Options) -> bool:
+    """Whether two of these keys are languages, or are the columns that were asked for."""
+    if options.columns:
+        return all(
+            name.isdecimal() or name.casefold() in map(str.casefold, fields)
+            for name in options.columns
+        )
+    keys = [key for key in fields if language_named(key) and (key != "id" or len(fields) == 2)]
+    spoken = [key for key in keys if language_named(key) not in UNKNOWN]
+    roles = set(map(language_named, keys)) >= set(UNKNOWN)
+    return roles or (
+        len(spoken) > 1 and (any(map(is_unmistakable, spoken)) or all(map(is_common, spoken)))
+    )
+
+
+def _nested_pairs(value: object, options: Options, depth: int = 0) -> Iterator[dict[str, str]]:
+    if (
+        isinstance(value, dict)
+        and _is_pair(fields := _fields(value), options)
+        and any(fields.values())
+    ):
+        yield fields
+    elif depth < _MOST_DEPTH:
+        for child in _children(value):
+            yield from _nested_pairs(child, options, depth + 1)
+
+
+def _has_nested_text(record: object) -> bool:
+    """Whether a list or an object in this record holds sentences, or further records."""
+    inner = (item for child in _children(record) for item in _children(child))
+    return any(_children(item) or (isinstance(item, str) and " " in item) for item in inner)
+
+
+def _children(value: object) -> Iterable[object]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def _fields(record: object) -> dict[str, str]:
+    """The text in a record, by key, or by position in a list. Nothing if it is no record."""
     if isinstance(record, list):
         record = {str(position): value for position, value in enumerate(record, 1)}
     if not isinstance(record, dict):
         return {}
-    if isinstance(record.get("translation"), dict):
+    if isinstance(record.get("translation"), dict):  # As on Hugging Face.
         record = record["translation"]
     return {key: value if isinstance(value, str) else "" for key, value in record.items()}

@@ -1,45 +1,88 @@
-"""Pick the reader for a part of a corpus, and read line-aligned files."""
+"""Pick the reader for each part of a corpus, and read line-aligned files."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import zip_longest
 
+from engine.corpus.downloads import tatoeba_edition
 from engine.corpus.files import TextFile
 from engine.corpus.formats.dlstudio import is_dlstudio_archive, read_dlstudio
 from engine.corpus.formats.json_lines import is_json, read_json
 from engine.corpus.formats.tables import read_table
 from engine.corpus.formats.tmx import read_tmx
-from engine.corpus.layout import Part
-from engine.corpus.records import Options, Reading, Row
+from engine.corpus.languages import UNKNOWN, base_language, choose_languages
+from engine.corpus.layout import Layout, Part, refuse_other_format
+from engine.corpus.records import Options, Reading, Reason, Row
 from engine.errors import UserError
 from engine.progress import Progress, silent
 
-_SPREADSHEET = "Save the sheet as CSV UTF-8."
-_UNREADABLE = {".xlsx": _SPREADSHEET, ".xls": _SPREADSHEET, ".ods": _SPREADSHEET}
-_UNREADABLE |= dict.fromkeys([".parquet", ".arrow"], "Export it as JSON Lines.")
-_UNREADABLE |= dict.fromkeys([".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"], "Unpack it first.")
+# A tag alone on its line, as in Europarl, or a line about a talk, as in IWSLT.
+_TAG_LINE = re.compile(
+    r"\s*<(/?\w+)[^<>]*>\s*$"
+    r"|\s*<(url|keywords|speaker|talkid|title|description|reviewer|translator)\b.*</\2>\s*$"
+)
 
 
-def read_part(part: Part, options: Options, progress: Progress) -> Reading:
+def read_parts(layout: Layout, options: Options, progress: Progress) -> dict[str, Reading]:
+    """Each split's reading, all in one direction."""
+    readings = {}
+    for split, part in layout.parts.items():
+        readings[split] = _read_part(part, options, progress)
+        if readings[split].languages != UNKNOWN:  # The first file settles it for the rest.
+            options = replace(options, languages=readings[split].languages)
+    _refuse_unclear_direction(layout, options)
+    return readings
+
+
+def _refuse_unclear_direction(layout: Layout, options: Options) -> None:
+    """If one file's header turns it around, a file without a header may need turning too."""
+    if len(layout.parts) == 1 or options.columns:
+        return
+    as_written = {}
+    for part in layout.parts.values():
+        with suppress(UserError):  # A file with more than two languages is read by their names.
+            if len(part.files) == 1:
+                reading = _read_part(part, replace(options, languages=None), silent)
+                as_written[reading.languages] = part.name
+    if UNKNOWN in as_written and (turned := as_written.keys() - {UNKNOWN, options.languages}):
+        raise UserError(
+            f"{as_written[turned.pop()]} names its languages, but {as_written[UNKNOWN]} does not, "
+            "so its direction is unclear. Give every file a header."
+        )
+
+
+def _read_part(part: Part, options: Options, progress: Progress) -> Reading:
     if len(part.files) == 2:
         return _read_aligned(part, options, progress)
     (file,) = part.files
     if is_dlstudio_archive(file):
         return read_dlstudio(file, options)
-    if remedy := _UNREADABLE.get(file.suffix):
-        raise UserError(f"Cannot read a {file.suffix} file such as {file.name}. {remedy}")
-    text = TextFile(file, options.encoding, progress)
+    refuse_other_format(file.name, file.suffix)
+    text = TextFile(
+        file, options.encoding, progress, [*map(base_language, options.languages or part.languages)]
+    )
     if not text.head:
         raise UserError(f"{file.name} is empty. It should have a sentence pair on each line.")
-    if file.suffix == ".tmx" or text.head.lstrip().startswith(("<?xml", "<tmx")):
+    if file.suffix in (".tmx", ".xml") or text.head.lstrip().startswith(("<?xml", "<tmx")):
+        refuse_other_format(file.name, ".xliff" if "<xliff" in text.head else "")
+        refuse_other_format(file.name, ".sgm" if "<seg id=" in text.head else "")
         return read_tmx(text, options)
-    if is_json(text):
-        return read_json(text, part.languages, options)
-    return read_table(text, part.languages, options)
+    reading = (read_json if is_json(text) else read_table)(text, part.languages, options)
+    if reading.swapped and not (reading.header or options.columns or tatoeba_edition(file)):
+        note = (
+            f"Going by its path, {file.name} has {' and then '.join(part.languages)}, so its "
+            "columns were swapped. If the source comes first, choose them with --columns."
+        )
+        return replace(reading, notes=(*reading.notes, note))
+    return reading
 
 
 def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
-    source = TextFile(part.files[0], options.encoding, progress)
-    target = TextFile(part.files[1], options.encoding, silent)
+    _, _, languages = choose_languages(part.languages, options.languages, part.name)
+    source = TextFile(part.files[0], options.encoding, progress, [base_language(languages[0])])
+    target = TextFile(part.files[1], options.encoding, silent, [base_language(languages[1])])
     starts = [line for text in (source, target) for line in text.head.split("\n")[:-1]]
     if len(starts) > 10 and all("\t" in line.strip() for line in starts):
         raise UserError(
@@ -50,13 +93,19 @@ def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
     def rows() -> Iterator[Row]:
         for number, (left, right) in enumerate(zip_longest(source.lines(), target.lines()), 1):
             if left is not None and right is not None:
-                yield number, (left, right)
+                is_markup = "<" in left and _is_same_tag(left, right)
+                yield number, Reason.MARKUP if is_markup else (left, right)
             elif (left or right or "").strip():  # Blank lines at the end shift nothing.
                 raise UserError(
                     f"{source.name} has {sum(1 for _ in source.lines()):,} lines but "
                     f"{target.name} has {sum(1 for _ in target.lines()):,}.\nEach line must be "
-                    "the translation of the same line in the other file: find where they part."
+                    "the translation of the same line in the other file: find where they diverge."
                 )
 
     encoding = " and ".join(dict.fromkeys([source.encoding, target.encoding]))
-    return Reading("line-aligned files", encoding, (part.languages[0], part.languages[1]), rows())
+    return Reading("line-aligned files", encoding, languages, rows(), source.notes + target.notes)
+
+
+def _is_same_tag(left: str, right: str) -> bool:
+    first, second = _TAG_LINE.match(left), _TAG_LINE.match(right)
+    return bool(first and second and first.groups() == second.groups())

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, islice
 
 from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
-from engine.corpus.formats.columns import CREDIT, Cells, choose_columns, is_header
+from engine.corpus.formats.columns import CREDIT, Cells, choose_columns, is_header, might_be_header
 from engine.corpus.records import Options, Reading, Reason, Row
 from engine.errors import UserError
 
@@ -51,14 +51,21 @@ def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading
             if line <= header_line or (header and cells == header):  # Joined files repeat it.
                 yield line, Reason.HEADING
             elif len(cells) > width and _overflows(cells, width):
-                yield line, Reason.MALFORMED  # Nobody can say which side the stray separator is in.
+                yield line, Reason.MALFORMED  # The stray separator could be on either side.
             elif len(cells) <= max(source, target):
                 yield line, Reason.MALFORMED if _width(cells) else Reason.EMPTY
             else:
                 yield line, (cells[source], cells[target])
 
+    notes = text.notes
+    first = [cell for i, cell in enumerate(body[0]) if i in (source, target)]
+    if not header and might_be_header(first, body[1:]):
+        notes += (
+            f"The first row of {text.name} was read as a pair. If it is a header, give its "
+            "source's and target's names to --columns.",
+        )
     described = f"{_FORMATS[delimiter]}, columns {source + 1} and {target + 1}"
-    return Reading(described, text.encoding, languages, rows())
+    return Reading(described, text.encoding, languages, rows(), notes, header, source > target)
 
 
 def _width(cells: Cells) -> int:
@@ -85,7 +92,7 @@ def _delimiter(lines: list[str], text: TextFile) -> str:
         raise UserError(f"{text.name} has only blank lines. Check the file.")
     shares = {delimiter: agreement(delimiter) for delimiter in _FORMATS}
     best = "\t" if shares["\t"] >= 0.5 else max(shares, key=shares.__getitem__)
-    # Prose has commas too, so a file that does not call itself a table has more to prove.
+    # Prose has commas too, so more lines must agree in a file that is not named as a table.
     needed = {".csv": 0.1, ".tsv": 0.1 if best == "\t" else 0.6}.get(text.file.suffix, 0.8)
     if shares[best] < (min(needed, 0.5) if best == "\t" else needed):
         raise UserError(
@@ -102,8 +109,7 @@ def _find_header(sample: list[Record], options: Options) -> Record:
     top = sample[:_MOST_TITLE_ROWS]
     for line, cells in top:
         if _width(cells) > 1:
-            nearby = [cell for _, row in top if row != cells for cell in row]
-            if is_header(cells, nearby, options):
+            if is_header(cells, [row for _, row in top if row != cells], options):
                 return line, cells
             pairs_above += 1
             if pairs_above > 1:  # One may be a title with a comma in it; two are data.

@@ -22,7 +22,10 @@ def read_tmx(text: TextFile, options: Options) -> Reading:
     sample = list(islice(units, _SAMPLE_UNITS))
     tags = list({tag for _, segments in sample for tag in segments})
     if len(tags) < 2:
-        raise UserError(f"Found no <tu> with two languages in {text.name}. Is it a TMX file?")
+        raise UserError(
+            f"Found no <tu> with two languages in {text.name}. Of XML formats, only TMX is read: "
+            "convert it to that, or to a tab-separated file."
+        )
     # Memories mix "en" and "en-US"; regions matter only where one unit holds two of them.
     regional = any(len({*map(base_language, segments)}) < len(segments) for _, segments in sample)
     label = str if regional else base_language
@@ -38,7 +41,7 @@ def read_tmx(text: TextFile, options: Options) -> Reading:
         (line, (segment(segments, tags[source]), segment(segments, tags[target])))
         for line, segments in chain(sample, units)
     )
-    return Reading("TMX", text.encoding, languages, rows)
+    return Reading("TMX", text.encoding, languages, rows, text.notes)
 
 
 class _Parser:
