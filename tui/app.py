@@ -6,8 +6,8 @@ import shlex
 import shutil
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -21,44 +21,48 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 from textual.widgets import Input
 
+from engine.analysis.questions import Question
 from engine.errors import UserError
 from engine.experiments import start_warmup
 from engine.runs import Run, list_runs
 from engine.system.paths import PRETRAINED, runs_folder
-from tui import palette
-from tui.asking import sides
 from tui.commands import COMMANDS, one_of, parse
-from tui.models import ModelService
-from tui.render.canvas import Canvas
+from tui.compat import TolerantDriver, screen_text
+from tui.filters import AsciiFilter, UndimFilter
+from tui.key_queue import KeyQueue
 from tui.render.curves import PlotOptions
-from tui.safe_text import printable, printable_lines
-from tui.saving import KINDS, Kind, exported, write_new
-from tui.screens.brisk import Brisk
-from tui.screens.dialogs import HelpScreen
+from tui.render.figure import Figure
+from tui.safe_text import printable
+from tui.screens.base import BACKGROUND
+from tui.screens.dialogs import HelpScreen, Palette
 from tui.screens.experiment import ExperimentScreen
 from tui.screens.live import LiveScreen
-from tui.screens.main import MainScreen
+from tui.screens.main.repl import Repl
+from tui.screens.main.screen import MainScreen
+from tui.screens.runs import RunsScreen
+from tui.screens.sentence import SentenceScreen
 from tui.screens.timeline import TimelineScreen
-from tui.terminal import AsciiFilter, SturdyDriver, UndimFilter
+from tui.services.models import ModelService
+from tui.services.preloading import Preloader
+from tui.services.run_monitor import RunMonitor
+from tui.services.saving import KINDS, save, save_figure
 from tui.themes import COLOURLESS, THEMES
-from tui.upkeep import Upkeep
-from tui.watching import RunWatcher
-from tui.widgets.repl import Repl
+from tui.widgets.figure_view import ASCII
 
 Start = Literal["main", "lessons", "experiment"]
 
 _EXAMPLE = "I want to buy a red car."
+# Slow to import, so they are left until the user pauses or asks for them.
+_LATER = [
+    f"tui.screens.{name}"
+    for name in ("new_run", "explorer.screen", "lessons.screen", "lessons.figures.tokens")
+]
 
 
 class Workbench(App[None]):
     TITLE = "attentui"
     # A screen that brought its own stylesheet would have them all parsed again as it opened.
-    CSS_PATH: ClassVar = [
-        "workbench.tcss",
-        "screens/explorer/classroom.tcss",
-        "screens/explorer/explorer.tcss",
-        "screens/lessons/lessons.tcss",
-    ]
+    CSS_PATH: ClassVar = ["workbench.tcss", "classroom.tcss"]
     ALLOW_IN_MAXIMIZED_VIEW = "KeyBar"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (70, "-normal"), (140, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -74,31 +78,26 @@ class Workbench(App[None]):
         runs_dir: str | Path | None = None,
         ascii_only: bool = False,
         start: Start = "main",
+        models: ModelService | None = None,
     ) -> None:
         colourless = "NO_COLOR" in os.environ
-        super().__init__(driver_class=SturdyDriver, ansi_color=colourless or None)
-        self.models, self.watcher = ModelService(), RunWatcher()
+        super().__init__(driver_class=TolerantDriver, ansi_color=colourless or None)
         self.ascii_only, self.runs_dir = ascii_only, runs_folder(runs_dir)
+        self.set_class(ascii_only, ASCII, update=False)
+        self.models, self.monitor = models or ModelService(), RunMonitor(self.runs_dir)
         self.plot_options = PlotOptions()
-        self.main = MainScreen(runs or _newest(self.runs_dir))
+        self.main = MainScreen(
+            runs or _newest(self.runs_dir), self.models, self.monitor, self.plot_options
+        )
+        self.keys = KeyQueue(self, super().on_event)
         self.animation_level = "none"  # every frame would cross the network
         self._start = start
-        self._upkeep = Upkeep()
+        self._preloader = Preloader()
         self._arms = list(runs) if start == "experiment" else []
         self._ascii_filter, self._undim_filter = AsciiFilter(), UndimFilter()
         for theme in (*THEMES, COLOURLESS):
             self.register_theme(theme)
         self.theme = COLOURLESS.name if colourless else THEMES[0].name
-
-    @property
-    def light(self) -> bool:
-        """Whether drawings need their colours for a light background."""
-        return not self.current_theme.dark
-
-    def canvas(self, width: int, height: int = 0) -> Canvas:
-        names = () if self.no_color else ("primary", "warning", "success", "error")
-        tones = {name: getattr(self.current_theme, name) for name in names}
-        return Canvas(width, height, self.ascii_only, self.light, self.no_color, tones)
 
     def model_choices(self) -> list[tuple[str, str]]:
         """(label, model) for everything that can translate."""
@@ -106,24 +105,33 @@ class Workbench(App[None]):
         choices = [(printable(run.name), str(run.path)) for run in runs if run.weights()]
         return [*choices, (PRETRAINED, PRETRAINED)]
 
-    def save_text(self, text: Text, stem: str, kind: Kind) -> None:
-        self._save(exported(text, kind, printable(stem), self.ansi_theme), stem, kind)
-
     def get_default_screen(self) -> Screen[None]:
         return self.main
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        return palette.entries(self, screen)
+        """The palette's entries: what can be done on the screen that it was opened over."""
+        for node, binding, enabled, _ in screen.active_bindings.values():
+            if node is screen and screen is not self.main and enabled and binding.description:
+                action = partial(self.run_action, binding.action, screen)
+                yield SystemCommand(binding.description, self.get_key_display(binding), action)
+        for command in COMMANDS.values():
+            if screen is self.main or command.owner == "app":
+                title = f"{command.name.capitalize()}: {command.help}"
+                perform = partial(self.action_perform, command.name)
+                yield SystemCommand(title, f"{command.key_name}  {command.usage}", perform)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         undim = [self._undim_filter] * (self.theme == "high-contrast")
         return [*undim, *super().get_line_filters(), *[self._ascii_filter] * self.ascii_only]
 
     def on_mount(self) -> None:
+        self.run_worker(self.keys.run(), group=BACKGROUND)
         if not self.is_headless:
             for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
-            self.run_worker(self._upkeep.run(self.models, self.main.model))
+            self.run_worker(
+                self._preloader.run(self.models, self.main.model, _LATER), group=BACKGROUND
+            )
         if self._start != "main":
             self.action_perform(self._start)
 
@@ -131,56 +139,31 @@ class Workbench(App[None]):
         self.models.close()
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key):
-            self._upkeep.postpone()
-            await self._screen_built()
-            screen = self.screen
-            if (
-                isinstance(screen, Brisk)
-                and not event.is_forwarded
-                and await screen.claim_key(event)
-            ):
-                return
-        await super().on_event(event)
+        if isinstance(event, events.Key | events.Paste) and not event.is_forwarded:
+            self._preloader.postpone()
+            self.keys.put(event)
+        else:
+            await super().on_event(event)
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(event.widget, Input):
             event.widget.cursor_blink = False  # an idle app sends the terminal nothing
 
-    def attempt(self, job: Callable[[], Awaitable[object] | None]) -> None:
-        """Do something that the user asked for, and say why if it cannot be done."""
-
-        async def finish(rest: Awaitable[object]) -> None:
-            with self._explaining():
-                await rest
-
-        with self._explaining():
-            if rest := job():  # begun at once, so that the next key finds the screen it opens
-                self.run_worker(finish(rest))
-
-    def tell(self, message: str, problem: bool = False) -> None:
-        if self.screen is self.main and self.main.maximized in (None, self.main.repl):
-            self.main.repl.say(message, "error" if problem else "")
-        else:
-            severity: Literal["error", "information"] = "error" if problem else "information"
-            self.notify(printable_lines(message), severity=severity, markup=False)
-
-    async def on_repl_command_entered(self, event: Repl.CommandEntered) -> None:
-        await self._screen_built()
-        with self._explaining():
+    def on_repl_command_entered(self, event: Repl.CommandEntered) -> None:
+        with self.main.reporting():
             command, argument = parse(event.line)
             self.action_perform(command.name, argument)
 
     def action_perform(self, name: str, argument: str = "") -> None:
         owner = {"app": self, "main": self.main, "repl": self.main.repl}[COMMANDS[name].owner]
-        self.attempt(partial(getattr(owner, f"do_{name}"), argument))
+        self.main.attempt(partial(getattr(owner, f"do_{name}"), argument))
 
     def action_command_palette(self) -> None:
         if not isinstance(self.screen, CommandPalette):
-            self.push_screen(palette.Palette())
+            self.push_screen(Palette())
 
     def action_help_quit(self) -> None:
-        self.tell("Ctrl+Q or /quit leaves. Training goes on without the workbench.")
+        self.main.tell("Ctrl+Q or /quit leaves. Training goes on without the workbench.")
 
     def action_experiment(self, again: bool = False) -> None:
         """Show the warm-up experiment over the current screen, starting it the first time."""
@@ -191,9 +174,9 @@ class Workbench(App[None]):
                 self.main.open(self._arms)
             if isinstance(self.screen, ExperimentScreen):
                 self.pop_screen()
-            self.push_screen(ExperimentScreen(self._arms))
+            self.push_screen(ExperimentScreen(self._arms, self.monitor, self.plot_options))
 
-        self.attempt(show)
+        self.main.attempt(show)
 
     def do_help(self, _: str) -> None:
         self.push_screen(HelpScreen())
@@ -206,30 +189,29 @@ class Workbench(App[None]):
                 live = [view.run for view in self.main.views.values() if view.status.live]
                 self.main.open([*live, *runs])
 
-        self._back_to_main()
-        self.push_screen(NewRunScreen(), started)
+        self._go_to(NewRunScreen(self.runs_dir), started)
 
     def do_runs(self, _: str) -> None:
-        from tui.screens.runs import RunsScreen
-
-        self._go_to(RunsScreen(self.main.runs, self.main.selected))
+        screen = RunsScreen(self.main.runs, self.main.selected, self.monitor, self.plot_options)
+        self._go_to(screen, lambda chosen: self.main.open(*chosen) if chosen else None)
 
     def do_attention(self, argument: str) -> None:
-        from tui.screens.explorer import ExplorerScreen
+        from tui.screens.explorer.screen import ExplorerScreen
 
-        self._go_to(
-            ExplorerScreen(self.main.model, *sides(argument or self._sentence() or _EXAMPLE))
-        )
+        line = argument or self._sentence() or _EXAMPLE
+        self._go_to(ExplorerScreen(self.main.model, line, self.models, self.model_choices))
 
     def do_lessons(self, _: str) -> None:
-        from tui.screens.lessons import LessonsScreen
+        from tui.screens.lessons.screen import LessonsScreen
 
-        self._go_to(LessonsScreen(self.main.model, sides(self._sentence())[0] or None))
+        line = Question.parse(self._sentence()).text
+        self._go_to(LessonsScreen(self.main.model, line, self.models, self.model_choices))
 
     def do_timeline(self, _: str, play: bool = False) -> None:
         if not self.main.runs:
             raise UserError("Only a run has a past. Start one with /demo, or open one with /runs.")
-        self._go_to(TimelineScreen(self.main.runs, self.main.selected or self.main.runs[-1], play))
+        run = self.main.selected or self.main.runs[-1]
+        self._go_to(TimelineScreen(self.main.runs, run, self.monitor, self.plot_options, play))
 
     def do_replay(self, argument: str) -> None:
         self.do_timeline(argument, play=True)
@@ -239,13 +221,13 @@ class Workbench(App[None]):
         self.action_experiment()
 
     def do_log(self, _: str) -> None:
-        self._plot_with(self.plot_options._replace(log=not self.plot_options.log))
+        self._toggle_plots("log")
 
     def do_smooth(self, _: str) -> None:
-        self._plot_with(self.plot_options._replace(smooth=not self.plot_options.smooth))
+        self._toggle_plots("smooth")
 
     def do_axis(self, _: str) -> None:
-        self._plot_with(self.plot_options._replace(by_time=not self.plot_options.by_time))
+        self._toggle_plots("by_time")
 
     def do_zoom(self, argument: str) -> None:
         screen = self.screen
@@ -262,60 +244,39 @@ class Workbench(App[None]):
         names = [theme.name for theme in THEMES]
         following = names[(names.index(self.theme) + 1) % len(names)]
         self.theme = one_of(argument or following, names, "theme")
-        self._plot_with(self.plot_options)
+        self._redraw_runs()
 
     def do_screenshot(self, argument: str) -> None:
         if one_of(argument or "svg", KINDS, "screenshot") == "svg":
-            self._save(self.export_screenshot(), "attentui", "svg")
+            save(self, self.export_screenshot(), "attentui", "svg")
         else:
-            self.save_text(Text(self.screen_text()), "attentui", "txt")
+            save_figure(self, Figure.of(Text(screen_text(self.screen))), "attentui", "txt")
 
     def do_quit(self, _: str) -> None:
         self.exit()
 
-    def screen_text(self) -> str:
-        # Textual has a public way to the whole screen only as SVG.
-        return "\n".join(strip.text for strip in self.screen._compositor.render_strips())
-
-    async def _screen_built(self) -> None:
-        """Whatever the user does next may close the screen, which would crash a half-built one."""
-        while not self.screen.is_mounted:
-            await asyncio.sleep(0.005)
-
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
-        try:
-            yield
-        except (UserError, OSError) as error:
-            self.tell(str(error), problem=True)
-
     def _sentence(self) -> str:
-        """The last that was typed, or else one that the run is known to cope with."""
-        from tui.screens.explorer.sentence_screen import SentenceScreen
-
+        """The last that was typed, or else one that the run has pinned."""
         if isinstance(self.screen, SentenceScreen):
             return self.screen.question.line
         view = self.main.views.get(self.main.selected) if self.main.selected else None
         return self.main.repl.last_line or (view.pins[0] if view and view.pins else "")
 
-    def _plot_with(self, options: PlotOptions) -> None:
-        self.plot_options = options
+    def _toggle_plots(self, option: str) -> None:
+        setattr(self.plot_options, option, not getattr(self.plot_options, option))
+        self._redraw_runs()
+
+    def _redraw_runs(self) -> None:
         if isinstance(self.screen, LiveScreen):
-            self.screen.look_again()
+            self.screen.reload()
 
     def _back_to_main(self) -> None:
         for _ in self.screen_stack[1:]:
             self.pop_screen()
 
-    def _go_to(self, screen: Screen[Any]) -> None:
+    def _go_to(self, screen: Screen[Any], then: Callable[[Any], None] | None = None) -> None:
         self._back_to_main()
-        self.push_screen(screen)
-
-    def _save(self, content: str, stem: str, kind: Kind) -> None:
-        try:
-            self.notify(printable(f"Saved {write_new(content, stem, kind)}"), markup=False)
-        except UserError as error:
-            self.tell(str(error), problem=True)
+        self.push_screen(screen, then)
 
 
 def _newest(runs_dir: Path) -> list[Run]:

@@ -29,7 +29,7 @@ class Command(NamedTuple):
         return self.key.title()
 
     def binding(self, on_main_screen: bool) -> Binding:
-        """The main screen's keys come before the prompt's; other screens may take a key over."""
+        """On the main screen these keys outrank the prompt's. Other screens may rebind them."""
         return Binding(
             self.key,
             f"app.perform('{self.name}')",
@@ -46,7 +46,7 @@ GROUPS = {
         Command("new", "f2", "Set up and start a run", "app", footer="New run"),
         Command("runs", "f3", "List, compare and open runs", "app", footer="Runs"),
         Command("attention", "f4", "Explore the last sentence", "app", "[TEXT]", "Attention"),
-        Command("lessons", "f5", "Eight lessons on the live model", "app", footer="Lessons"),
+        Command("lessons", "f5", "Lessons on the live model", "app", footer="Lessons"),
         Command("timeline", "f6", "Step back through the pinned sentences", "app", "", "Timeline"),
         Command("gradients", "f7", "Each layer's gradient norm", "main"),
         Command("experiment", "f8", "The warm-up experiment, live", "app"),

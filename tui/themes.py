@@ -1,4 +1,4 @@
-"""The workbench's themes: two for eyes, one for projectors, and one with no colour at all."""
+"""The workbench's themes: dark, light, high contrast for projectors, and one for NO_COLOR."""
 
 from dataclasses import replace
 

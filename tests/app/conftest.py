@@ -19,8 +19,6 @@ def scripted_app(monkeypatch):
     monkeypatch.setattr(machine, "load", lambda _: machine.Load("CPU", 75.0, 3 << 30, 8 << 30))
 
     def build(*runs, **options):
-        app = Workbench(runs, **options)
-        app.models = ScriptedModels()
-        return app
+        return Workbench(runs, models=ScriptedModels(), **options)
 
     return build

@@ -10,6 +10,7 @@ from engine.decoding.results import AttentionMap
 from engine.experiments import Outcome
 from tui.render.attention_map import attention_map
 from tui.render.bars import Bar, bar_chart
+from tui.render.canvas import Canvas
 from tui.render.experiment import closing_table
 from tui.render.plot import Curve, plot
 
@@ -97,13 +98,16 @@ def test_escape_bytes_in_a_map_are_spelled_out():
 
 def test_bars_are_in_proportion():
     bars = [Bar("a", 2.0), Bar("b", 1.0), Bar("c", None)]
-    assert bar_chart(bars, 14, ascii_only=True).plain == "a ########## 2\nb ##### 1\nc  -"
+    assert (
+        bar_chart(bars, Canvas(17, ascii_only=True)).text.plain
+        == "a ########## 2.00\nb ##### 1.00\nc  -"
+    )
 
 
 def test_an_arm_is_called_stalled_only_beside_arms_of_equal_length():
     def verdicts(steps):
         outcomes = [Outcome("cold", steps, 6.0, None, {}), Outcome("warm", 300, 3.0, None, {})]
-        return ["stalled" in line for line in closing_table(outcomes).plain.split("\n")[1:]]
+        return ["stalled" in line for line in closing_table(outcomes, Canvas(80)).lines[1:]]
 
     assert verdicts(300) == [True, False]
     assert verdicts(20) == [False, False]

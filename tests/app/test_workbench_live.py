@@ -7,6 +7,7 @@ from workbench_scripts import enter, piloted, until
 
 from engine.runs import list_runs, registry
 from tui.app import Workbench
+from tui.compat import screen_text
 
 
 @piloted
@@ -29,7 +30,7 @@ async def test_a_run_started_in_the_form_answers_while_it_trains():
         step = run.status().step
         await enter(pilot, "The cat is old.")
         await until(pilot, lambda: not app.main.repl.busy)
-        assert re.findall(r"preln-1, step (\d+)", app.screen_text())[-1] == str(step)
+        assert re.findall(r"preln-1, step (\d+)", screen_text(app.screen))[-1] == str(step)
         await enter(pilot, "/resume")
         await until(pilot, lambda: run.status().step > step)
     assert run.status().state == "training"
@@ -50,8 +51,10 @@ async def test_the_repl_shows_what_the_model_computes(trained, tmp_path, monkeyp
         async def answer(line):
             await pilot.press("ctrl+l")
             await enter(pilot, line)
-            await until(pilot, lambda: not app.main.repl.busy and "\n│  " in app.screen_text())
-            return app.screen_text()
+            await until(
+                pilot, lambda: not app.main.repl.busy and "\n│  " in screen_text(app.screen)
+            )
+            return screen_text(app.screen)
 
         await until(pilot, "finished")
         plain = await answer(line)
@@ -62,8 +65,10 @@ async def test_the_repl_shows_what_the_model_computes(trained, tmp_path, monkeyp
         await until(pilot, "/head takes a number from 1 to 2, or mean.")
         await pilot.press("ctrl+l")
         await enter(pilot, "/layer 2")
-        await until(pilot, lambda: "layer 2" in app.screen_text() and not app.main.repl.busy)
-        assert re.findall("[·░▒▓█]{3,}", app.screen_text()) != re.findall("[·░▒▓█]{3,}", plain)
+        await until(pilot, lambda: "layer 2" in screen_text(app.screen) and not app.main.repl.busy)
+        assert re.findall("[·░▒▓█]{3,}", screen_text(app.screen)) != re.findall(
+            "[·░▒▓█]{3,}", plain
+        )
 
         assert re.search(r"El \d+%  perro \d+%", await answer("The dog. => El perro."))
         assert "knows little of these words" in await answer("Quantum chromodynamics.")

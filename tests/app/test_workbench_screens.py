@@ -9,7 +9,8 @@ from workbench_scripts import SOURCE, TARGET, enter, piloted, scripted_run, unti
 from engine.errors import UserError
 from engine.runs import Status, list_runs
 from tui.commands import COMMANDS, parse
-from tui.widgets.prompt import Prompt
+from tui.compat import screen_text
+from tui.screens.main.prompt import Prompt
 
 
 @piloted
@@ -41,10 +42,12 @@ async def test_a_ten_word_map_fits_at_80x24_because_the_plots_shrink(scripted_ap
         await enter(pilot, SOURCE)
 
         def rows():
-            return [line.split()[1] for line in app.screen_text().split("\n") if "███" in line]
+            return [
+                line.split()[1] for line in screen_text(app.screen).split("\n") if "███" in line
+            ]
 
         await until(pilot, lambda: rows() == TARGET.split())
-        assert f"> {SOURCE}" in app.screen_text()
+        assert f"> {SOURCE}" in screen_text(app.screen)
         assert app.main.query_one("#loss").size.height < tall
 
 
@@ -55,8 +58,8 @@ async def test_a_dead_run_and_a_failed_one_say_so(scripted_app, runs_dir):
     failed = scripted_run(runs_dir, "broken", state="failed", message="The disk is full.")
     async with (app := scripted_app(dead, failed)).run_test() as pilot:
         await until(pilot, "The disk is full.")
-        assert "killed  dead" in app.screen_text()
-        assert "training" not in app.screen_text()
+        assert "killed  dead" in screen_text(app.screen)
+        assert "training" not in screen_text(app.screen)
 
 
 @piloted
@@ -68,7 +71,7 @@ async def test_a_history_cut_back_by_a_resume_is_drawn_again(scripted_app, runs_
         run.metrics_file.write_text("".join(lines[:120]))
         run.write_status(Status(state="stopped", step=120))
         await until(pilot, " 120│")
-        assert " 400│" not in app.screen_text()
+        assert " 400│" not in screen_text(app.screen)
 
 
 @piloted
@@ -83,8 +86,8 @@ async def test_markup_and_escape_bytes_are_shown_as_text(scripted_app, runs_dir)
         for key, shown in (("f3", "[/] \\x1b[2J"), ("f6", "LATEST"), ("escape", "[/] \\x1b[2J")):
             await pilot.press(key)
             await until(pilot, shown)
-            assert "[bold]\\x1b]0;" in app.screen_text()
-            assert "\x1b" not in app.screen_text()
+            assert "[bold]\\x1b]0;" in screen_text(app.screen)
+            assert "\x1b" not in screen_text(app.screen)
 
 
 @pytest.mark.parametrize("size", [(80, 24), (40, 12)])
@@ -95,12 +98,12 @@ async def test_ascii_makes_every_screen_7_bit(scripted_app, runs_dir, size):
         await until(pilot, "finished")
         await enter(pilot, SOURCE)
         await until(pilot, "@@@")
-        assert app.screen_text().isascii()
+        assert screen_text(app.screen).isascii()
         screens = {"f1": "Help", "f2": "Corpus", "f3": "Runs", "f6": "LATEST", "f7": "encoder 1"}
         for key, shown in (screens | {"ctrl+p": "/attention"}).items():
             await pilot.press(key)
             await until(pilot, shown)
-            assert app.screen_text().isascii()
+            assert screen_text(app.screen).isascii()
             await pilot.press("escape")
 
 
@@ -108,7 +111,7 @@ async def test_ascii_makes_every_screen_7_bit(scripted_app, runs_dir, size):
 async def test_each_line_of_a_paste_is_translated_and_none_is_a_command(scripted_app, runs_dir):
     async with (app := scripted_app()).run_test(size=(80, 60)) as pilot:
         app.post_message(events.Paste("One.\r\n\r\n/quit\r\nThree."))
-        await until(pilot, lambda: app.screen_text().count(TARGET) == 3)
+        await until(pilot, lambda: screen_text(app.screen).count(TARGET) == 3)
         await pilot.press("up", "up", "up")
         assert app.main.repl.prompt.value == "One."
 
@@ -143,7 +146,7 @@ async def test_a_pane_fills_the_screen_and_typing_brings_the_prompt_back(scripte
 async def test_a_key_in_the_bottom_line_can_be_clicked(scripted_app):
     async with (app := scripted_app()).run_test() as pilot:
         await until(pilot, "F3 Runs")
-        await pilot.click(offset=(app.screen_text().split("\n")[-1].index("Runs"), 23))
+        await pilot.click(offset=(screen_text(app.screen).split("\n")[-1].index("Runs"), 23))
         await until(pilot, "None yet")
 
 
@@ -185,11 +188,11 @@ async def test_a_replay_is_labelled_and_runs_to_the_end(scripted_app, runs_dir):
         await until(pilot, "finished")
         await pilot.press("f9")
         await until(pilot, "step 400/400")
-        assert "REPLAY" in app.screen_text()
-        assert TARGET in app.screen_text()
+        assert "REPLAY" in screen_text(app.screen)
+        assert TARGET in screen_text(app.screen)
         await pilot.press("home")
         await until(pilot, "step 50/400")
-        assert TARGET not in app.screen_text()
+        assert TARGET not in screen_text(app.screen)
 
 
 @piloted
@@ -204,7 +207,7 @@ async def test_the_runs_list_opens_marked_runs_and_deletes_only_on_a_yes(scripte
             await pilot.press("d")
             await until(pilot, "Delete three,")
             await pilot.press(answer)
-        await until(pilot, lambda: "three" not in app.screen_text())
+        await until(pilot, lambda: "three" not in screen_text(app.screen))
         await pilot.press("space", "down", "enter")
         await until(pilot, "Translate with one")
         assert app.main.runs == [second, first]
@@ -221,7 +224,7 @@ async def test_the_form_refuses_a_bad_setting_or_corpus_and_makes_no_run(scripte
         Path("empty.tsv").touch()
         app.screen.query_one("#set").value = ""
         app.screen.query_one("#data").value = "empty.tsv"
-        await until(pilot, lambda: app.screen_text().count("empty.tsv") > 1)
+        await until(pilot, lambda: screen_text(app.screen).count("empty.tsv") > 1)
         await pilot.press("enter")
         await until(pilot, "The corpus could not be read")
     assert not list_runs()

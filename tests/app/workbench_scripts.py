@@ -7,6 +7,7 @@ import time
 import msgspec
 import numpy as np
 
+from engine.analysis.questions import Reply, reply
 from engine.corpus.facts import CorpusFacts
 from engine.decoding.results import AttentionMap
 from engine.errors import UserError
@@ -14,8 +15,7 @@ from engine.runs import PinRecord, Run, Status, StepRecord, locks
 from engine.runs.records import Manifest
 from engine.system.files import write_json
 from engine.system.versions import FORMAT
-from tui.asking import answer
-from tui.render.entries import Entry
+from tui.compat import screen_text
 
 SOURCE = "I want to buy a red car for my mother"
 TARGET = "Quiero comprar un coche rojo para mi madre hoy mismo"
@@ -100,10 +100,13 @@ class ScriptedModels:
     busy = False
 
     async def call(self, model, fn):
-        if getattr(fn, "func", None) is not answer:
+        if getattr(fn, "func", None) is not reply:
             raise UserError("A scripted model answers only the prompt.")
         seen = AttentionMap(TARGET.split(), SOURCE.split(), weights())
-        return Entry(fn.args[0], TARGET, "step 400", maps=[seen])
+        return Reply(TARGET, 400, [], [seen], [])
+
+    async def submit(self, work):
+        return work()
 
     async def preload(self, model):
         return "en", "es"
@@ -124,10 +127,10 @@ def piloted(test):
 
 async def until(pilot, condition, patience=60):
     """Wait for text to be on the screen, or for a function to be true."""
-    met = condition if callable(condition) else lambda: condition in pilot.app.screen_text()
+    met = condition if callable(condition) else lambda: condition in screen_text(pilot.app.screen)
     deadline = time.monotonic() + patience
     while not met():
-        assert time.monotonic() < deadline, f"Never {condition}:\n{pilot.app.screen_text()}"
+        assert time.monotonic() < deadline, f"Never {condition}:\n{screen_text(pilot.app.screen)}"
         await asyncio.sleep(0.05)
     await pilot.pause()
 
@@ -135,11 +138,13 @@ async def until(pilot, condition, patience=60):
 async def settled(pilot):
     """Wait until layout has stopped answering itself."""
     before = None
-    while before != (before := pilot.app.screen_text()):
+    while before != (before := screen_text(pilot.app.screen)):
         await pilot.pause(0.1)
         await pilot.pause()
 
 
 async def enter(pilot, line):
+    await until(pilot, lambda: not pilot.app.keys)
     pilot.app.main.repl.prompt.value = line
     await pilot.press("enter")
+    await until(pilot, lambda: not pilot.app.keys)

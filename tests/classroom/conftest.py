@@ -15,6 +15,7 @@ from engine.model import VocabularySizes, build_model
 from engine.model.file import Metadata, ModelFile
 from engine.text.tokenizer import Tokenizer
 from tui.app import Workbench
+from tui.compat import screen_text
 
 PAIRS = [
     ("I want the red book.", "Quiero el libro rojo."),
@@ -70,6 +71,7 @@ class Driver:
     async def settle(self):
         calm = 0
         while calm < 3:  # one message can set off another
+            await self.until(lambda: not self.app.keys)
             await self.pilot.pause(0)
             nodes = [self.app, *self.screen.walk_children(with_self=True)]
             calm = 0 if self.screen.busy or any(n.message_queue_size for n in nodes) else calm + 1
@@ -107,7 +109,7 @@ class Driver:
 
     @property
     def lines(self):
-        return [line.rstrip() for line in self.app.screen_text().split("\n")]
+        return [line.rstrip() for line in screen_text(self.app.screen).split("\n")]
 
     @property
     def text(self):
@@ -116,11 +118,12 @@ class Driver:
 
 @pytest.fixture
 def drive():
-    """`drive(screen, script)` opens the screen in a workbench and awaits `script(driver)`."""
+    """`drive(Screen, model, line, script)` opens it in a workbench and awaits `script(driver)`."""
 
-    def run(screen, script, size=(80, 24), **options):
+    def run(kind, model, line, script, size=(80, 24), **options):
         async def session():
             async with Workbench(**options).run_test(size=size) as pilot:
+                screen = kind(model, line, pilot.app.models, pilot.app.model_choices)
                 await pilot.app.push_screen(screen)
                 driver = Driver(pilot, screen)
                 await driver.settle()

@@ -1,5 +1,6 @@
 """The explorer, driven by keys and mouse."""
 
+import asyncio
 import math
 import re
 import shutil
@@ -8,12 +9,14 @@ import threading
 import pytest
 from textual import events
 
+from engine.analysis.questions import MapId
 from engine.decoding.results import Head
 from engine.decoding.translator import Translator
 from engine.decoding.xray import switched_off
 from engine.runs import create_run
-from tui.screens.explorer import ExplorerScreen, sentence_screen
-from tui.screens.explorer.question import Place
+from tui.screens import sentence
+from tui.screens.base import BACKGROUND
+from tui.screens.explorer.screen import ExplorerScreen
 
 SENTENCE = "I want the red book."
 
@@ -24,7 +27,7 @@ def model(trained):
 
 
 def written(driver):
-    return driver.screen.view.study.xray.sentence
+    return driver.screen.view.analysis.xray.sentence
 
 
 def test_keys_typed_straight_after_enter_go_where_they_would_have_gone_slowly(drive, model):
@@ -37,7 +40,7 @@ def test_keys_typed_straight_after_enter_go_where_they_would_have_gone_slowly(dr
         assert screen.question.text == "¿One 1"
         assert screen.heading.input.value == "Two"
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_a_digit_does_not_overtake_the_key_before_it(drive, model):
@@ -46,7 +49,7 @@ def test_a_digit_does_not_overtake_the_key_before_it(drive, model):
         await driver.press("4")
         assert driver.screen.pane == "words"
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_the_numbers_in_the_worked_cell_reproduce_the_weight_on_the_map(drive, model):
@@ -62,16 +65,18 @@ def test_the_numbers_in_the_worked_cell_reproduce_the_weight_on_the_map(drive, m
         assert powers[product] / sum(powers.values()) == pytest.approx(on_the_map, abs=1e-3)
         assert re.search(rf"Softmax .* = {on_the_map:.3f}", text)
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_a_runner_up_is_kept_and_the_rest_is_decoded_from_it(drive, model):
     async def script(driver):
         usual = written(driver)
-        rivals = [c.id for c in driver.screen.view.study.choices[1] if c.id != usual.target_ids[1]]
+        others = [
+            c.id for c in driver.screen.view.analysis.choices[1] if c.id != usual.target_ids[1]
+        ]
         await driver.press("4", "minus", "down", "right", "enter")
         steered = written(driver)
-        assert steered.target_ids[:2] == [usual.target_ids[0], rivals[0]]
+        assert steered.target_ids[:2] == [usual.target_ids[0], others[0]]
         assert steered.text in driver.text and f"it writes: {usual.text}" in driver.text
 
         tails = set()
@@ -81,11 +86,11 @@ def test_a_runner_up_is_kept_and_the_rest_is_decoded_from_it(drive, model):
         assert tails - {tuple(usual.target_ids[1:])}
 
         await driver.press("0", "tab", "down", "enter")
-        assert written(driver) == driver.screen.view.study.beam[1] != usual
+        assert written(driver) == driver.screen.view.analysis.beam[1] != usual
         await driver.press("0")
         assert written(driver) == usual
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_heads_switched_off_change_the_translation_and_only_here(drive, model):
@@ -103,7 +108,7 @@ def test_heads_switched_off_change_the_translation_and_only_here(drive, model):
         await driver.press("space")
         assert "2 heads off" in driver.text
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_the_mouse_opens_a_map_and_reads_its_cells(drive, model):
@@ -111,9 +116,9 @@ def test_the_mouse_opens_a_map_and_reads_its_cells(drive, model):
         def over(name, spot):
             pane = driver.screen.panes[name]
             corner = pane.content_region.offset - pane.scroll_offset
-            return tuple(corner + pane.figure.spots[spot].offset)
+            return tuple(corner + pane.figure.spots[spot][:2])
 
-        await driver.pilot.click(offset=over("heads", Place("encoder", 1, 0)))
+        await driver.pilot.click(offset=over("heads", MapId("encoder", 1, 0)))
         await driver.until(lambda: "Encoder layer 2, head 1" in driver.lines[3])
         await driver.settle()
         weights = driver.screen.view.map.weights
@@ -123,7 +128,7 @@ def test_the_mouse_opens_a_map_and_reads_its_cells(drive, model):
         await driver.press("3")
         assert "book looks at _the" in driver.text
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_typing_asks_again_and_a_mistake_is_explained(drive, model):
@@ -138,7 +143,7 @@ def test_typing_asks_again_and_a_mistake_is_explained(drive, model):
         await driver.press("right", "space", "2", "enter", "minus", "escape")
         assert driver.app.screen is not driver.screen
 
-    drive(ExplorerScreen(model, SENTENCE, "Quiero agua."), script)
+    drive(ExplorerScreen, model, f"{SENTENCE} => Quiero agua.", script)
 
 
 def test_two_models_stand_side_by_side(drive, model, untrained, tmp_path, monkeypatch):
@@ -156,13 +161,13 @@ def test_two_models_stand_side_by_side(drive, model, untrained, tmp_path, monkey
         assert re.search(r"head 2; preln, .*head 1; \[b\]deep", saved)
         await driver.press("escape", "2", "space")
         await driver.choose("ctrl+o", "[b]deep")
-        assert driver.screen.view.study.step == 7 and "off" not in driver.lines[2]
+        assert driver.screen.view.analysis.step == 7 and "off" not in driver.lines[2]
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_it_waits_for_weights_then_follows_them_unless_held(drive, untrained, monkeypatch):
-    monkeypatch.setattr(sentence_screen, "FOLLOW_SECONDS", 0.1)
+    monkeypatch.setattr(sentence, "FOLLOW_SECONDS", 0.1)
     run = create_run({}, "young")
 
     def publish(step):
@@ -183,20 +188,28 @@ def test_it_waits_for_weights_then_follows_them_unless_held(drive, untrained, mo
         publish(30)
         await driver.until(lambda: "step 30" in driver.text)
 
-    drive(ExplorerScreen(str(run.path), SENTENCE), script)
+    drive(ExplorerScreen, str(run.path), SENTENCE, script)
 
 
 def test_keys_answer_while_the_model_thread_is_busy(drive, model):
     release = threading.Event()
 
     async def script(driver):
-        driver.app.run_worker(driver.app.models.call(model, lambda _: release.wait(120)))
-        await driver.pilot.press("space", "2", "down", "3")
+        blocked = driver.app.models.call(model, lambda _: release.wait(120))
+        driver.app.run_worker(blocked, group=BACKGROUND)
+        await driver.pilot.press("2", "down", "1", "space", "right", "3")
         await driver.until(lambda: "Softmax" in driver.text)
-        assert driver.screen.busy and driver.screen.view.row == 1
+        view = driver.screen.view
+        assert driver.screen.busy and (view.row, view.place.head) == (1, 0)
+
+        await driver.pilot.press("down")  # needs the new weights, so it waits, but Escape does not
+        await asyncio.sleep(1.1)
+        assert driver.screen.view is view
+        await driver.pilot.press("escape")
+        await driver.until(lambda: driver.app.screen is not driver.screen)
         release.set()
 
-    drive(ExplorerScreen(model, SENTENCE), script)
+    drive(ExplorerScreen, model, SENTENCE, script)
 
 
 def test_a_pane_fills_the_screen_and_a_map_is_saved(drive, model, tmp_path, monkeypatch):
@@ -217,4 +230,4 @@ def test_a_pane_fills_the_screen_and_a_map_is_saved(drive, model, tmp_path, monk
         await driver.choose("ctrl+p", "Subwords")
         assert driver.screen.view.subwords
 
-    drive(ExplorerScreen(model, SENTENCE), script, size=(160, 48))
+    drive(ExplorerScreen, model, SENTENCE, script, size=(160, 48))

@@ -8,18 +8,19 @@ import numpy as np
 import pytest
 import torch
 
+from engine.analysis.probes import activation_sizes
+from engine.analysis.questions import MapId, Question, analyse
+from engine.analysis.worked_attention import work_out
 from engine.decoding.translator import Translator
 from engine.model import Tokens
-from tui.screens.explorer.answering import answer
+from tui.render.canvas import Canvas
+from tui.screens.explorer.alternatives import word_table
 from tui.screens.explorer.big_map import big_map
-from tui.screens.explorer.figure import Canvas
+from tui.screens.explorer.map_view import MapView
 from tui.screens.explorer.overview import overview
-from tui.screens.explorer.question import Place, Question
-from tui.screens.explorer.rivals import word_table
-from tui.screens.explorer.view import View
-from tui.screens.explorer.worked_cell import work_out, worked_cell
-from tui.screens.lessons.figures import FIGURES
-from tui.screens.lessons.figures.training import running_sizes
+from tui.screens.explorer.worked_cell import worked_cell
+from tui.screens.lessons.figures import cross_attention, figure_module, masks
+from tui.screens.lessons.texts import FILES
 
 SHAPES = {
     "shallow": {"heads": 1, "encoder_layers": 1, "decoder_layers": 1},
@@ -34,20 +35,20 @@ PAIR = Question("I want the red book.", "Quiero el libro rojo.")
 def shaped(request, untrained):
     translator = Translator.load(untrained(request.param, **SHAPES[request.param]))
     odd = Question("Red book", "ñ 本 [/] \x1b[2J") if request.param == "subwords" else PAIR
-    return translator, answer(translator, Question("Red book") if request.param == "deep" else odd)
+    return translator, analyse(translator, Question("Red book") if request.param == "deep" else odd)
 
 
 def test_every_figure_fits_its_width_in_plain_characters(shaped):
-    translator, study = shaped
+    translator, analysis = shaped
     drawings = []
     for subwords in (False, True):
-        view = View(study, study.aligned, subwords).at(99, 99)
+        view = MapView(analysis, analysis.aligned, subwords).at(99, 99)
         drawings += [partial(draw, view) for draw in (overview, big_map, worked_cell)]
         drawings.append(partial(word_table, view, (0, 9)))
-    for figure in FIGURES:
-        painter = figure(translator, study, -1)
-        drawings.append(partial(painter.paint, painter.stops - 1))
-    letters = set(study.xray.sentence.text + "".join(study.xray.vocabulary) + "\ufffd")
+    for file in FILES:
+        figure = figure_module(file).measure(translator, analysis, -1)
+        drawings.append(partial(figure.draw, figure.positions - 1))
+    letters = set(analysis.xray.sentence.text + "".join(analysis.xray.vocabulary) + "\ufffd")
     for draw in drawings:
         assert draw(Canvas(1, 1)).lines
         assert draw(Canvas(36, 6)).lines
@@ -58,37 +59,39 @@ def test_every_figure_fits_its_width_in_plain_characters(shaped):
 
 
 def test_the_working_reproduces_every_weight_of_every_head(shaped):
-    _, study = shaped
-    for layer in study.layers():
-        view = View(study, layer)
+    _, analysis = shaped
+    for layer in analysis.layers():
+        view = MapView(analysis, layer)
         for head, query in np.ndindex(view.layer.weights.shape[:2]):
-            worked = work_out(view, head, query).weights
+            worked = work_out(view.layer, head, query).weights
             np.testing.assert_allclose(worked, view.layer.weights[head, query], atol=1e-4)
 
 
 def test_the_overview_reaches_every_head_by_arrow_keys(shaped):
-    _, study = shaped
-    figure = overview(View(study, study.aligned), Canvas(76, 18))
-    reached, waiting = set(), [study.aligned]
+    _, analysis = shaped
+    figure = overview(MapView(analysis, analysis.aligned), Canvas(76, 18))
+    reached, waiting = set(), [analysis.aligned]
     while waiting:
         figure.chosen = waiting.pop()
         reached.add(figure.chosen)
         steps = ((1, 0), (-1, 0), (0, 1), (0, -1))
         waiting += {figure.neighbour(*step) for step in steps} - reached
-    assert reached >= {Place(*head) for layer in study.layers() for head in study.heads(layer)}
+    assert reached >= {
+        MapId(*head) for layer in analysis.layers() for head in analysis.heads(layer)
+    }
 
 
 def test_a_masked_cell_is_worked_through_to_zero(untrained):
-    study = answer(Translator.load(untrained("plain")), PAIR)
-    view = View(study, Place("decoder", 0, 0)).at(1, 3)
-    assert view.reading() == "quiero may not look at libro: masked"
+    analysis = analyse(Translator.load(untrained("plain")), PAIR)
+    view = MapView(analysis, MapId("decoder", 0, 0)).at(1, 3)
+    assert view.describe() == "quiero may not look at libro: masked"
     assert re.search(r"exp\(-inf.*= 0\.000", worked_cell(view, Canvas(76, 18)).text.plain)
 
 
 def test_a_map_too_large_for_its_pane_keeps_the_cursor_in_view(untrained):
     translator = Translator.load(untrained("long", whole_words=False, max_length=90))
-    study = answer(translator, Question(PAIR.text, "Mi hermano lee. " * 6))
-    start = View(study, Place("decoder", 0), subwords=True)
+    analysis = analyse(translator, Question(PAIR.text, "Mi hermano lee. " * 6))
+    start = MapView(analysis, MapId("decoder", 0), subwords=True)
     for corner in (start, start.at(17, 20), start.at(99, 99)):
         figure = big_map(corner, Canvas(60, 12))
         assert (corner.row, corner.column) in figure.spots
@@ -100,7 +103,7 @@ def test_rewiring_for_a_lesson_measures_both_ways_and_leaves_the_model_as_it_was
     model, ids = Translator.load(untrained("plain")).model, [4, 5, 6, 2]
     source = Tokens.padded([ids], torch.device("cpu"))
     before = model.encode(source)
-    preln, fg = running_sizes(model, ids, "preln"), running_sizes(model, ids, "fg")
+    preln, fg = activation_sizes(model, ids, "preln"), activation_sizes(model, ids, "fg")
     np.testing.assert_allclose(fg[1:], 1, atol=1e-3)  # its norms' gains are still 1
     assert (preln[-1] > preln[0]).all()
     assert torch.equal(model.encode(source), before)
@@ -108,8 +111,8 @@ def test_rewiring_for_a_lesson_measures_both_ways_and_leaves_the_model_as_it_was
 
 def test_the_lessons_loss_and_last_beam_are_the_models_own(trained):
     translator = Translator.load(trained("preln").path)
-    study, canvas = answer(translator, Question(PAIR.text)), Canvas(120, 13)
-    masks, beam = (FIGURES[index](translator, study, 0) for index in (4, 5))
-    mean = re.search(r"Mean loss (\S+)", masks.paint(0, canvas).text.plain)[1]
-    assert math.isclose(float(mean), -study.usual.score, abs_tol=1e-3)
-    assert f"* {study.usual.text} </s>" in beam.paint(beam.stops - 1, canvas).text.plain
+    analysis, canvas = analyse(translator, Question(PAIR.text)), Canvas(120, 13)
+    losses, beam = (each.measure(translator, analysis, 0) for each in (masks, cross_attention))
+    mean = re.search(r"Mean loss (\S+)", losses.draw(0, canvas).text.plain)[1]
+    assert math.isclose(float(mean), -analysis.usual.score, abs_tol=1e-3)
+    assert f"* {analysis.usual.text} </s>" in beam.draw(beam.positions - 1, canvas).text.plain

@@ -10,14 +10,13 @@ import pytest
 
 from engine.errors import UserError
 from tui.cli.lessons import lessons
-from tui.screens.explorer.figure import Canvas
-from tui.screens.lessons import LessonsScreen
-from tui.screens.lessons.figures import FIGURES
+from tui.render.canvas import Canvas
 from tui.screens.lessons.pages import reading
+from tui.screens.lessons.screen import LessonsScreen
 from tui.screens.lessons.texts import FILES, read_lesson, source_of
 
 
-@pytest.mark.parametrize("number", range(1, len(FIGURES) + 1))
+@pytest.mark.parametrize("number", range(1, len(FILES) + 1))
 def test_each_lesson_names_real_functions_and_shows_their_code(number):
     names = read_lesson(number, None).functions
     assert names
@@ -40,7 +39,8 @@ def test_each_first_paragraph_fits_over_its_figure_at_80_columns(number):
 
 
 def test_the_screens_load_without_torch():
-    code = "import sys, tui.screens.explorer, tui.screens.lessons; sys.exit('torch' in sys.modules)"
+    modules = "tui.app, tui.screens.explorer.screen, tui.screens.lessons.screen"
+    code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
@@ -51,7 +51,7 @@ def test_copying_the_lessons_again_keeps_a_teachers_edits(tmp_path, capsys):
     lessons(copy_to=tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == FILES
     assert read_lesson(1, tmp_path).title == "Mine"
-    assert "Copied 1 of 8" in capsys.readouterr().out
+    assert f"Copied 1 of {len(FILES)}" in capsys.readouterr().out
 
 
 def test_a_folder_without_lessons_is_refused(tmp_path, monkeypatch):
@@ -78,7 +78,7 @@ def test_a_teachers_edit_shows_on_returning_to_its_page(drive, untrained, tmp_pa
         await driver.press("tab", "tab")
         assert "def as_mask(" in driver.text
 
-    drive(LessonsScreen(untrained("plain")), script)
+    drive(LessonsScreen, untrained("plain"), "", script)
 
 
 def test_the_figures_follow_the_sentence_and_the_last_starts_the_experiment(drive, trained):
@@ -96,4 +96,4 @@ def test_the_figures_follow_the_sentence_and_the_last_starts_the_experiment(driv
             assert driver.screen.figure.figure.text.plain not in ("", old)
         assert started == [8]
 
-    drive(LessonsScreen(str(trained("preln").path)), script)
+    drive(LessonsScreen, str(trained("preln").path), "", script)

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from tui.screens.explorer import ExplorerScreen
-from tui.screens.lessons import LessonsScreen
+from tui.screens.explorer.screen import ExplorerScreen
+from tui.screens.lessons.screen import LessonsScreen
 from tui.screens.lessons.texts import FILES
 
 SIZES = {"80x24": (80, 24), "160x48": (160, 48), "40x12": (40, 12)}
@@ -29,16 +29,14 @@ def picture(driver):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_explorer(drive, untrained, snapshot, size):
-    screen = ExplorerScreen(untrained("first"), SOURCE, TARGET)
-    screen.other_model = untrained("second", arch="fg")
-
     async def script(driver):
+        driver.screen.other_model = untrained("second", arch="fg")
         await driver.press("right")
         for key in "15" if size == "160x48" else "12345":
             await driver.press(key)
             assert picture(driver) == snapshot(name=key)
 
-    drive(screen, script, SIZES[size])
+    drive(ExplorerScreen, untrained("first"), f"{SOURCE} => {TARGET}", script, SIZES[size])
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -48,4 +46,4 @@ def test_lessons(drive, untrained, snapshot, size):
             await driver.press(key, "right")
             assert picture(driver) == snapshot(name=key)
 
-    drive(LessonsScreen(untrained("first"), f"{SOURCE} => {TARGET}"), script, SIZES[size])
+    drive(LessonsScreen, untrained("first"), f"{SOURCE} => {TARGET}", script, SIZES[size])

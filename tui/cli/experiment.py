@@ -66,6 +66,8 @@ def _follow(runs: list["Run"]) -> None:
     warn(f"Training {', '.join(run.name for run in runs)}.")
     for run in runs:
         wait_while(run, "preparing", patience=float("inf"))
+    for note in corpus.notes if (corpus := runs[0].corpus()) else []:
+        warn(note)
     spoke = 0.0
     while any(run.pid() is not None for run in runs):
         statuses = [run.status() for run in runs]
@@ -80,6 +82,7 @@ def _conclude(runs: list["Run"], ascii_only: bool) -> None:
     from engine.experiments import warmup_outcomes
     from engine.runs import delete
     from engine.runs.history import HistoryReader
+    from tui.render.canvas import Canvas
     from tui.render.experiment import closing_table, gradient_chart
 
     if all(run.never_began() for run in runs):
@@ -89,9 +92,9 @@ def _conclude(runs: list["Run"], ascii_only: bool) -> None:
         raise UserError(cause)
     outcomes = warmup_outcomes([HistoryReader(run).read() for run in runs])
     say("Each layer's gradient norm at the first step")
-    draw(lambda width: gradient_chart(outcomes, width, ascii_only=ascii_only))
+    draw(lambda width: gradient_chart(outcomes, Canvas(width, ascii_only=ascii_only)).text)
     say()
-    draw(lambda _: closing_table(outcomes))
+    draw(lambda width: closing_table(outcomes, Canvas(width)).text)
     if corpus := runs[0].corpus():
         say(f"Corpus: {corpus.name}. Losses are in nats per target token.")
     cut_short = [(run.name, s) for run in runs if (s := run.status()).state != "finished"]

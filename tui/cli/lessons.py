@@ -26,7 +26,7 @@ def lessons(
     runs_dir: RunsDir = None,
     ascii_only: Ascii = False,
 ) -> None:
-    """Eight lessons on Transformers, with figures from a live model."""
+    """Lessons on Transformers, with figures from a live model."""
     import shlex
 
     from engine.runs import open_run

@@ -7,8 +7,9 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from engine.decoding.results import AttentionMap
+from tui.render.canvas import Canvas
 from tui.render.colours import weight_colour
-from tui.safe_text import printable
+from tui.render.figure import label, padded, widest
 
 THRESHOLDS = (0.05, 0.15, 0.3, 0.5, 0.7)  # the weights at which the shade deepens
 _SHADES = {False: " ·░▒▓█", True: " .:+#@"}
@@ -20,18 +21,16 @@ def shade(weight: float, ascii_only: bool = False) -> str:
     return _SHADES[ascii_only][bisect_right(THRESHOLDS, weight) if weight > 0 else 0]
 
 
-def cell(weight: float, width: int, *, ascii_only: bool = False, light: bool = False) -> Text:
+def cell(weight: float, width: int, canvas: Canvas) -> Text:
     """A weight as `width` shaded and coloured characters."""
-    mark = shade(weight, ascii_only)
-    return Text(mark * width, "" if mark == " " else weight_colour(weight, light))
+    mark = shade(weight, canvas.ascii_only)
+    return Text(mark * width, "" if mark == " " else weight_colour(weight, canvas.light))
 
 
-def legend(*, ascii_only: bool = False, light: bool = False) -> Text:
+def legend(canvas: Canvas) -> Text:
     """Each shade beside the weight at which it starts."""
-    return Text(" ").join(
-        Text.assemble(cell(low, 2, ascii_only=ascii_only, light=light), (f" {low:.0%}", "dim"))
-        for low in THRESHOLDS
-    )
+    keys = (Text.assemble(cell(low, 2, canvas), (f" {low:.0%}", "dim")) for low in THRESHOLDS)
+    return Text(" ").join(keys)
 
 
 def attention_map(
@@ -40,9 +39,10 @@ def attention_map(
     """Columns that do not fit in `width` go on below, with the rows that look at them."""
     if not map.rows or not map.columns:
         return Text()
-    rows = [_fitted(word, width // 2 - 1) for word in map.rows]
-    margin = max(cell_len(word) for word in rows)
-    columns = [_fitted(word, width - margin - 1) for word in map.columns]
+    canvas = Canvas(width, ascii_only=ascii_only, light=light)
+    rows = [label(word, width // 2 - 1) for word in map.rows]
+    margin = widest(rows)
+    columns = [label(word, width - margin - 1) for word in map.columns]
     widths = [max(cell_len(word), _NARROWEST_COLUMN) for word in columns]
     bands = list(_bands(widths, width - margin))
     lines = []
@@ -52,21 +52,12 @@ def attention_map(
         weights = map.weights[:, band.start : band.stop]
         looking = (weights.max(axis=1) >= THRESHOLDS[0]).nonzero()[0].tolist()
         for row in looking if len(bands) > 1 else range(len(rows)):
-            cells = [
-                cell(weight, widths[i], ascii_only=ascii_only, light=light)
-                for i, weight in zip(band, weights[row].tolist(), strict=True)
-            ]
-            label = Text(" " * (margin - cell_len(rows[row])) + rows[row])
-            lines.append(Text(" ").join([label, *cells]))
+            cells = [cell(float(map.weights[row, i]), widths[i], canvas) for i in band]
+            lines.append(Text(" ").join([Text(padded(rows[row], margin, right=True)), *cells]))
         lines.append(Text())
     for line in lines:
         line.rstrip()
     return Text("\n", no_wrap=True, overflow="crop").join(lines[:-1])
-
-
-def _fitted(word: str, width: int) -> str:
-    word = printable(word)
-    return word if cell_len(word) <= width else set_cell_size(word, max(width - 1, 0)) + "~"
 
 
 def _bands(widths: Sequence[int], room: int) -> Iterator[range]:

@@ -1,12 +1,13 @@
-"""What a drawing is told of the place where it will be shown."""
+"""The room, the characters and the colours that a drawing may use."""
 
-from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
+from rich.theme import Theme
 
 from tui.render.colours import series_colour
+from tui.safe_text import printable
 
 _CONSOLE = Console()
 
@@ -17,17 +18,27 @@ class Canvas(NamedTuple):
     ascii_only: bool = False
     light: bool = False
     colourless: bool = False
-    tones: Mapping[str, str] = {}  # the theme's "primary", "warning", "success" and "error"
+    tones: tuple[tuple[str, str], ...] = ()  # the theme's primary, warning, success and error
 
     def tone(self, name: str) -> str:
-        return self.tones.get(name, "")
+        return dict(self.tones).get(name, "")
 
     def series(self, index: int) -> str:
         return series_colour(index, self.light)
 
-    def wrapped(self, text: Text, lead: Text | str = "") -> Text:
+    @property
+    def plain(self) -> bool:
+        """Whether characters alone must tell values and curves apart."""
+        return self.ascii_only or self.colourless
+
+    def sized(self, width: int | None = None, height: int | None = None) -> "Canvas":
+        width = self.width if width is None else width
+        height = self.height if height is None else height
+        return self._replace(width=max(1, width), height=max(1, height))
+
+    def wrapped(self, text: Text | str, lead: Text | str = "", style: str = "") -> Text:
         """The text after `lead`, folded to the width with a hanging indent."""
-        lead = Text.assemble(lead)
+        text, lead = Text.assemble(text, style=style), Text.assemble(lead)
         lines = text.wrap(_CONSOLE, max(1, self.width - lead.cell_len), overflow="fold")
         return Text.assemble(lead, Text("\n" + " " * lead.cell_len).join(lines))
 
@@ -37,10 +48,10 @@ class Canvas(NamedTuple):
         space = " " * gap if gap >= 2 else "\n" + " " * (self.width - right.cell_len)
         return Text.assemble(left, space, right)
 
-
-def stacked(parts: Iterable[Text]) -> Text:
-    return Text("\n").join(parts)
-
-
-def indented(text: Text, margin: int = 2) -> Text:
-    return stacked(Text.assemble(" " * margin, line) for line in text.split("\n"))
+    def rendered(self, content: RenderableType, theme: Theme | None = None) -> list[Text]:
+        """The lines of a Rich table or Markdown page."""
+        console = Console(width=max(10, self.width), theme=theme)
+        return [
+            Text.assemble(*((printable(part.text), part.style or "") for part in line))
+            for line in console.render_lines(content, pad=False)
+        ]

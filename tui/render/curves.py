@@ -1,63 +1,55 @@
-"""Runs' losses, scores and learning rates, overlaid."""
+"""One of the engine's PLOTS, with a curve for each run."""
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from rich.text import Text
 
+from engine.runs.metrics import Plot
+from engine.runs.view import RunView
 from tui.render.canvas import Canvas
 from tui.render.numbers import clock, short_number
 from tui.render.plot import Curve, plot
-from tui.watching import RunView
-
-Metric = Literal["loss", "bleu", "rate"]
 
 DEV_MARK = "o"
 _DEV_GAP = 5  # columns
 
 
-class PlotOptions(NamedTuple):
+@dataclass
+class PlotOptions:
     log: bool = False
     smooth: bool = True
     by_time: bool = False
 
 
-def metric_plot(
-    metric: Metric, views: Sequence[RunView], options: PlotOptions, canvas: Canvas
-) -> Text:
-    curves = []
+def run_curves(chart: Plot, views: Sequence[RunView], options: PlotOptions, canvas: Canvas) -> Text:
+    curves, axis = [], "seconds" if options.by_time else "step"
     end = max((_end(view, options.by_time) for view in views), default=0)
     for index, view in enumerate(views):
         history, colour = view.history, canvas.series(index)
-        x = history.seconds if options.by_time else history.step
-        marks = [
-            (record.seconds if options.by_time else record.step, record.dev_loss, record.dev_bleu)
-            for record in history.evaluations
-        ]
-        dev_x, dev_loss, dev_bleu = np.array(marks, np.float64).reshape(-1, 3).T
-        if metric == "loss":
-            # The last in each stretch of a few columns: more would hide the line.
-            few = np.diff(dev_x * canvas.width // (_DEV_GAP * (end or 1)), append=np.inf) > 0
-            curves.append(Curve(x, history.loss, colour, noisy=True))
-            curves.append(Curve(dev_x[few], dev_loss[few], colour, DEV_MARK))
-        elif metric == "bleu":
-            curves.append(Curve(dev_x, dev_bleu, colour))
-            curves.append(Curve(dev_x[-1:], dev_bleu[-1:], colour, DEV_MARK))
-        else:
-            curves.append(Curve(x, history.lr, colour))
+        if chart.train:
+            x, y = history.columns[axis], history.columns[chart.train]
+            curves.append(Curve(x, y, colour, noisy=chart.noisy))
+        if chart.dev:
+            x, y = history.evaluated(axis), history.evaluated(chart.dev)
+            if chart.train:  # one mark every few columns: more would hide the training curve
+                few = np.diff(x * canvas.width // (_DEV_GAP * (end or 1)), append=np.inf) > 0
+                curves.append(Curve(x[few], y[few], colour, DEV_MARK))
+            else:
+                curves += [Curve(x, y, colour), Curve(x[-1:], y[-1:], colour, DEV_MARK)]
     return plot(
         curves,
         canvas.width,
         canvas.height,
         ascii_only=canvas.ascii_only or (canvas.colourless and len(views) > 1),
-        log=options.log and metric == "loss",
+        log=options.log and chart.noisy,
         smooth=options.smooth,
-        from_zero=metric != "loss",
+        from_zero=not chart.noisy,
         x_end=end,
         x_label=clock if options.by_time else short_number,
-        empty="Not scored yet" if metric == "bleu" else "No steps yet",
+        empty="No steps yet" if chart.train else "Not scored yet",
     )
 
 
@@ -68,11 +60,11 @@ def _end(view: RunView, by_time: bool) -> float:
     end = now + (status.seconds_left or 0) if by_time else status.total_steps or 0
     if not status.live or end <= 0:
         return now
-    if by_time == bool(view.settings.get("minutes")):  # the budget itself, and no estimate
+    if by_time == bool(view.settings.get("minutes")):  # the end is the budget, so it is exact
         end = round(end)
     else:
         unit = 10 ** math.floor(math.log10(end)) / 2
         end = math.ceil(end / unit) * unit
-    while end > 8 * now + 100:  # the start of a long run deserves more than a corner
+    while end > 8 * now + 100:  # zoom in on the start of a long run
         end /= 4
     return end

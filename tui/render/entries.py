@@ -9,7 +9,8 @@ from rich.text import Text
 from engine.decoding.results import AttentionMap
 from engine.runs import PinRecord
 from tui.render.attention_map import attention_map
-from tui.render.canvas import Canvas, indented, stacked
+from tui.render.canvas import Canvas
+from tui.render.figure import Figure, Part, beside, stacked
 from tui.safe_text import printable
 
 _LONGEST_ECHO = 240  # characters; more would push the translation out of sight
@@ -27,12 +28,12 @@ class Entry:
     error: str = ""
     maps: Sequence[AttentionMap] = field(default=(), compare=False)
 
-    def draw(self, canvas: Canvas) -> Text:
+    def draw(self, canvas: Canvas) -> Figure:
         lead = Text("> ", f"bold {canvas.tone('primary')}")
         echo = Text(printable(self.source[:_LONGEST_ECHO]))
         if len(self.source) > _LONGEST_ECHO:
             echo.append(f"... ({len(self.source):,} characters)", "dim")
-        parts = [canvas.wrapped(echo, lead)]
+        parts: list[Part] = [canvas.wrapped(echo, lead)]
         if self.translation is not None:
             style = f"bold {canvas.tone('success')}"
             parts.append(_credited(Text(printable(self.translation), style), self.origin, canvas))
@@ -44,10 +45,10 @@ class Entry:
         parts += [note(notice, "warning", canvas) for notice in self.notices]
         if self.error:
             parts.append(note(self.error, "error", canvas))
-        return stacked([*parts, *(_map(each, canvas) for each in self.maps)])
+        return stacked(parts, (_map(each, canvas) for each in self.maps))
 
 
-def note(message: str, tone: str, canvas: Canvas) -> Text:
+def note(message: str, tone: str, canvas: Canvas) -> Figure:
     lines = (Text(printable(line), canvas.tone(tone) or "dim") for line in message.split("\n"))
     return stacked(canvas.wrapped(line, "  ") for line in lines)
 
@@ -67,6 +68,6 @@ def _scored(word: str, chance: float, canvas: Canvas) -> Text:
     return Text.assemble((printable(word), style), (f" {chance:.0%}", "dim"))
 
 
-def _map(seen: AttentionMap, canvas: Canvas) -> Text:
-    width = canvas.width - 2
-    return indented(attention_map(seen, width, ascii_only=canvas.ascii_only, light=canvas.light))
+def _map(seen: AttentionMap, canvas: Canvas) -> Figure:
+    drawn = attention_map(seen, canvas.width - 2, ascii_only=canvas.ascii_only, light=canvas.light)
+    return beside(Figure(), drawn)  # the empty column indents it

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from engine.experiments import Outcome
 from tui.render.bars import Bar, bar_chart
-from tui.render.colours import series_colour
+from tui.render.canvas import Canvas
+from tui.render.figure import Figure
 from tui.safe_text import printable
 
 Norms = Mapping[str, float | None]
@@ -16,32 +17,28 @@ Norms = Mapping[str, float | None]
 _STALLED_GAP = 1.5  # nats behind the best arm
 
 
-def gradient_columns(
-    columns: Sequence[tuple[str, Norms, str]], width: int, *, ascii_only: bool = False
-) -> Text:
+def gradient_columns(columns: Sequence[tuple[str, Norms, str]], canvas: Canvas) -> Figure:
     """Charts of each layer's gradient norm, side by side on one scale: (title, norms, colour)."""
     layers = list(dict.fromkeys(layer for _, norms, _ in columns for layer in norms))
     if not layers:
-        return Text("Waiting for the first step.", "dim")
+        return Figure([Text("Waiting for the first step.", "dim")])
     margin = max(map(len, layers)) + 1
-    each = max(8, (width - margin) // len(columns))
+    each = max(8, (canvas.width - margin) // len(columns))
     top = max((norm or 0.0 for _, norms, _ in columns for norm in norms.values()), default=0.0)
     lines = [Text(printable(name).replace(".", " ").ljust(margin)) for name in ("", *layers)]
     for title, norms, colour in columns:
         bars = [Bar("", norms.get(layer), colour) for layer in layers]
-        chart = bar_chart(bars, each - 2, ascii_only=ascii_only, top=top, number_format=".2f")
+        chart = bar_chart(bars, canvas.sized(each - 2), top)
         heading = Text(set_cell_size(printable(title), each - 1), f"bold {colour}")
-        for line, part in zip(lines, [heading, *chart.split("\n")], strict=True):
+        for line, part in zip(lines, [heading, *chart.lines], strict=True):
             part.truncate(each, overflow="crop", pad=True)
             line.append(part)
     for line in lines:
         line.rstrip()
-    return Text("\n", no_wrap=True, overflow="crop").join(lines)
+    return Figure(lines)
 
 
-def gradient_chart(
-    outcomes: Sequence[Outcome], width: int, *, ascii_only: bool = False, light: bool = False
-) -> Text:
+def gradient_chart(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
     """Each layer's gradient norm at the first step.
 
     Warm-up has had no effect by then, so one column stands for each architecture.
@@ -50,11 +47,11 @@ def gradient_chart(
     for index, outcome in enumerate(outcomes):
         architecture = outcome.label.split()[0]
         if outcome.first_gradients and architecture not in first:
-            first[architecture] = architecture, outcome.first_gradients, series_colour(index, light)
-    return gradient_columns(list(first.values()), width, ascii_only=ascii_only)
+            first[architecture] = architecture, outcome.first_gradients, canvas.series(index)
+    return gradient_columns(list(first.values()), canvas)
 
 
-def closing_table(outcomes: Sequence[Outcome], *, light: bool = False) -> Text:
+def closing_table(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
     """Where each arm stands, in 7-bit characters and under 56 columns."""
     margin = max(len(outcome.label) for outcome in outcomes)
     best = min((o.loss for o in outcomes if o.loss and math.isfinite(o.loss)), default=math.inf)
@@ -67,9 +64,9 @@ def closing_table(outcomes: Sequence[Outcome], *, light: bool = False) -> Text:
         elif level and loss is not None and loss > best + _STALLED_GAP:
             verdict = "  stalled"
         figures = f"  {steps:5}  {_number(loss):>5}  {_number(dev_loss):>8}"
-        name = f"{label:{margin}}", series_colour(index, light)
+        name = f"{label:{margin}}", canvas.series(index)
         lines.append(Text.assemble(name, figures, (verdict, "bold")))
-    return Text("\n", no_wrap=True, overflow="crop").join(lines)
+    return Figure(lines)
 
 
 def _number(value: float | None) -> str:

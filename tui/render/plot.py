@@ -60,11 +60,11 @@ def plot(
     margin = max(4, *map(len, labels))
     columns = width - margin - 1
     scaled = [(x, np.clip((y - low) / (high - low), 0, 1), bad) for x, y, bad in traces]
-    canvas = _canvas(curves, scaled, columns, rows, ascii_only)
+    area = _plot_area(curves, scaled, columns, rows, ascii_only)
     axis, tick = "||" if ascii_only else "│┤"
     lines = [
         Text.assemble((f"{label:>{margin}}{tick if label else axis}", "dim"), line)
-        for label, line in zip(labels, canvas, strict=False)
+        for label, line in zip(labels, area, strict=False)
     ]
     lines.append(Text(" " * (margin + 1) + _x_labels(x_end, columns, x_label), "dim"))
     return Text("\n", no_wrap=True, overflow="crop").join(lines[:height])
@@ -104,7 +104,7 @@ def _moving_average(values: Column, widest: int) -> Column:
     return np.array([values[start:stop].mean() for start, stop in windows])
 
 
-def _canvas(
+def _plot_area(
     curves: Sequence[Curve],
     traces: Sequence[tuple[Column, Column, Column]],
     columns: int,

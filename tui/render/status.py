@@ -1,17 +1,18 @@
-"""Where each run stands, in a line that keeps the most telling figures that fit."""
+"""Where each run stands, in a line that drops its least useful numbers to fit."""
 
 from collections.abc import Sequence
 
 from rich.text import Text
 
 from engine.runs import Status
+from engine.runs.view import RunView
 from engine.system.machine import Load
 from tui.render.bars import bar
-from tui.render.canvas import Canvas, stacked
+from tui.render.canvas import Canvas
+from tui.render.figure import Figure, stacked
 from tui.render.numbers import clock, short_number
 from tui.render.plot import line_mark
 from tui.safe_text import printable
-from tui.watching import RunView
 
 _STATE_TONES = {
     "preparing": "warning",
@@ -21,8 +22,8 @@ _STATE_TONES = {
     "failed": "error",
     "dead": "error",
 }
-_LUXURIES = ("bar", "loss")
-_FIRST_TO_GO = (*_LUXURIES, "device", "epoch", "speed", "bleu", "time")
+_OPTIONAL = ("bar", "loss")
+_FIRST_TO_GO = (*_OPTIONAL, "device", "epoch", "speed", "bleu", "time")
 _BAR_WIDTH = 20
 
 
@@ -32,7 +33,7 @@ def state_label(status: Status, canvas: Canvas) -> Text:
 
 def run_label(name: str, index: int, canvas: Canvas, longest: int = 60) -> Text:
     """A run's name after a sample of its curve."""
-    mark = line_mark(index, canvas.ascii_only or canvas.colourless)
+    mark = line_mark(index, canvas.plain)
     label = Text(f"{mark} {printable(name)}", canvas.series(index))
     label.truncate(longest, overflow="ellipsis")
     return label
@@ -44,12 +45,12 @@ def progress_bar(share: float, width: int, index: int, canvas: Canvas) -> Text:
     return Text.assemble((full * done, canvas.series(index)), (empty * (width - done), "dim"))
 
 
-def status_lines(views: Sequence[RunView], selected: RunView | None, canvas: Canvas) -> Text:
+def status_lines(views: Sequence[RunView], selected: RunView | None, canvas: Canvas) -> Figure:
     rows = [_fields(view, index, canvas) for index, view in enumerate(views)]
     names = [name for name in rows[0] if any(row[name] for row in rows)] if rows else []
     widths = {name: max(row[name].cell_len for row in rows) for name in names}
     for name in _FIRST_TO_GO:
-        least_gap = 2 if name in _LUXURIES else 1
+        least_gap = 2 if name in _OPTIONAL else 1
         if sum(widths.values()) + least_gap * (len(widths) - 1) > canvas.width:
             widths.pop(name, None)
     gap = Text(" " * (2 if sum(widths.values()) + 2 * (len(widths) - 1) <= canvas.width else 1))
@@ -71,7 +72,7 @@ def status_lines(views: Sequence[RunView], selected: RunView | None, canvas: Can
     return stacked(lines)
 
 
-def details(view: RunView, load: Load | None, canvas: Canvas) -> Text:
+def details(view: RunView, load: Load | None, canvas: Canvas) -> Figure:
     """The corpus, the model and the recipe that were chosen, and how busy the machine is."""
     status = view.status
     facts = [f"{view.corpus_name} corpus" if view.synthetic else view.corpus_name, status.device]
@@ -107,7 +108,7 @@ def _fields(view: RunView, index: int, canvas: Canvas) -> dict[str, Text]:
         "step": Text.assemble(
             ("step ", "dim"), f"{status.step}", (f"/{total}" * bool(total), "dim")
         ),
-        "epoch": _figure("epoch" if roomy else "ep", status.epoch, ".1f"),
+        "epoch": _labelled("epoch" if roomy else "ep", status.epoch, ".1f"),
         "speed": Text.assemble(short_number(float(f"{speed:.2g}")), (" tok/s", "dim"))
         if speed
         else Text(),
@@ -115,13 +116,13 @@ def _fields(view: RunView, index: int, canvas: Canvas) -> dict[str, Text]:
             ("took " if left is None else "ETA ", "dim"),
             clock(status.seconds if left is None else left),
         ),
-        "loss": _figure("loss", status.loss, ".2f"),
-        "bleu": _figure("dev BLEU" if roomy else "BLEU", status.dev_bleu, ".1f"),
+        "loss": _labelled("loss", status.loss, ".2f"),
+        "bleu": _labelled("dev BLEU" if roomy else "BLEU", status.dev_bleu, ".1f"),
         "device": Text(printable(status.device.partition(" ")[0]), "dim"),
     }
 
 
-def _figure(label: str, value: float | None, spec: str) -> Text:
+def _labelled(label: str, value: float | None, spec: str) -> Text:
     return Text() if value is None else Text.assemble((f"{label} ", "dim"), format(value, spec))
 
 

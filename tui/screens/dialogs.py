@@ -1,23 +1,24 @@
-"""The help, and a question before anything is lost."""
+"""The help, the palette, and a question before anything is lost."""
 
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.command import CommandPalette
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Static
 
 from tui.commands import COMMANDS, GROUPS
 from tui.render.attention_map import legend
-from tui.render.canvas import Canvas, stacked
+from tui.render.canvas import Canvas
 from tui.render.curves import DEV_MARK
+from tui.render.figure import Figure, stacked
 from tui.render.plot import NOT_FINITE
 from tui.safe_text import printable
-from tui.screens.brisk import Brisk
-from tui.widgets.charts import ScrollingPane
-from tui.widgets.figure import set_titles
+from tui.screens.base import BaseScreen, Result
+from tui.widgets.pane import Pane
 
 _AT_THE_PROMPT = (
     ("Enter", "a sentence", "Translate it and map its attention"),
@@ -28,17 +29,25 @@ _AT_THE_PROMPT = (
 )
 
 
-class HelpScreen(Brisk, ModalScreen[None]):
+class Dialog(ModalScreen[Result], BaseScreen[Result]):
+    """A framed box over the screen."""
+
+
+class Palette(CommandPalette, BaseScreen[None]):
+    """Textual's palette, with keys that wait for its search."""
+
+
+class HelpScreen(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "dismiss", "Close")]
 
     def compose(self) -> ComposeResult:
-        pane = ScrollingPane("Help", "help")
-        set_titles(pane, "Help", "↑↓ scroll · Esc close")
+        pane = Pane("Help", "help")
+        pane.retitle("Help", "↑↓ scroll · Esc close")
         pane.add_class("dialog").show(_help)
         yield pane
 
 
-class ConfirmScreen(Brisk, ModalScreen[bool]):
+class ConfirmScreen(Dialog[bool]):
     AUTO_FOCUS = "#no"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)", "Yes"),
@@ -61,7 +70,7 @@ class ConfirmScreen(Brisk, ModalScreen[bool]):
         self.dismiss(event.button.id == "yes")
 
 
-def _help(canvas: Canvas) -> Text:
+def _help(canvas: Canvas) -> Figure:
     margin = max(len(command.usage) for command in COMMANDS.values()) + 2
     groups = {"At the prompt": _AT_THE_PROMPT} | {
         title: tuple((command.key_name, command.usage, command.help) for command in commands)
@@ -83,4 +92,4 @@ def _help(canvas: Canvas) -> Text:
         "at each source word:"
     )
     lines += [Text("Reading the screen", "bold"), canvas.wrapped(Text(reading))]
-    return stacked([*lines, legend(ascii_only=canvas.ascii_only, light=canvas.light)])
+    return stacked(lines, legend(canvas))

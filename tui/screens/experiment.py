@@ -10,21 +10,26 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from engine.experiments import Outcome, warmup_outcomes
-from tui.controls import control
-from tui.render.canvas import Canvas, stacked
+from engine.runs import Run
+from engine.runs.metrics import PLOTS
+from engine.runs.view import RunView
+from tui.render.canvas import Canvas
+from tui.render.curves import PlotOptions
 from tui.render.entries import note
 from tui.render.experiment import closing_table, gradient_chart
+from tui.render.figure import Figure, stacked
 from tui.render.plot import line_mark
 from tui.render.status import state_label
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
-from tui.watching import RunView
-from tui.widgets.charts import Chart, ScrollingPane
-from tui.widgets.figure import Figure, set_titles, workbench
+from tui.services.run_monitor import RunMonitor
+from tui.widgets.chart import Chart
+from tui.widgets.figure_view import FigureView
 from tui.widgets.key_bar import KeyBar
+from tui.widgets.pane import Pane
 
 
-class ExperimentScreen(LiveScreen):
+class ExperimentScreen(LiveScreen[None]):
     """`runs` are the three arms, in order."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -35,10 +40,13 @@ class ExperimentScreen(LiveScreen):
         Binding("f", "app.perform('zoom')", "Fill screen"),
     ]
 
+    def __init__(self, runs: Sequence[Run], monitor: RunMonitor, options: PlotOptions) -> None:
+        super().__init__(runs, monitor)
+        self._heading, self._loss = FigureView(id="status"), Chart(PLOTS[0], options)
+        self._gradients = Pane("Gradient norm at step 1", "gradients")
+        self._table = Pane("So far", "outcome")
+
     def compose(self) -> ComposeResult:
-        self._heading, self._loss = Figure(id="status"), Chart("loss")
-        self._gradients = ScrollingPane("Gradient norm at step 1", "gradients")
-        self._table = ScrollingPane("So far", "outcome")
         yield self._heading
         yield Horizontal(self._loss, self._gradients, id="desk")
         yield self._table
@@ -52,25 +60,19 @@ class ExperimentScreen(LiveScreen):
         outcomes = warmup_outcomes([view.history for view in views])
         self._heading.show(partial(_heading, views[0]))
         self._loss.follow(views)
-        self._gradients.show(
-            lambda canvas: gradient_chart(
-                outcomes, canvas.width, ascii_only=canvas.ascii_only, light=canvas.light
-            )
-        )
+        self._gradients.show(partial(gradient_chart, outcomes))
         finished = all(view.status.state == "finished" for view in views)
-        set_titles(self._table, "Result" if finished else "So far")
+        self._table.retitle("Result" if finished else "So far")
         self._table.show(partial(_table, views, outcomes))
 
-    def action_again(self) -> None:
+    async def action_again(self) -> None:
         if any(view.status.live for view in self.views.values()):
             self.notify("The experiment is still running. Stop it first, with s.")
         else:
-            workbench(self).action_experiment(again=True)
+            await self.run_action("app.experiment(True)")
 
     def action_stop(self) -> None:
-        for run, view in self.views.items():
-            if view.status.live:
-                workbench(self).attempt(partial(control, self.app, "stop", run))
+        self.control("stop", [run for run, view in self.views.items() if view.status.live])
 
 
 def _heading(view: RunView, canvas: Canvas) -> Text:
@@ -80,12 +82,12 @@ def _heading(view: RunView, canvas: Canvas) -> Text:
     )
 
 
-def _table(views: Sequence[RunView], outcomes: Sequence[Outcome], canvas: Canvas) -> Text:
-    heading, *rows = closing_table(outcomes, light=canvas.light).split("\n")
+def _table(views: Sequence[RunView], outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
+    heading, *rows = closing_table(outcomes, canvas).lines
     lines = [Text.assemble("  ", heading)]
     for index, (view, row) in enumerate(zip(views, rows, strict=True)):
-        mark = line_mark(index, canvas.ascii_only or canvas.colourless), canvas.series(index)
+        mark = line_mark(index, canvas.plain), canvas.series(index)
         state = "" if view.status.state == "finished" else state_label(view.status, canvas)
         lines.append(Text.assemble(mark, " ", row, "  ", state))
     causes = [view.status.message for view in views if view.status.state in ("failed", "dead")]
-    return stacked([*lines, *(note(cause, "error", canvas) for cause in dict.fromkeys(causes))])
+    return stacked(lines, (note(cause, "error", canvas) for cause in dict.fromkeys(causes)))

@@ -5,19 +5,18 @@ import glob
 import os
 from collections.abc import Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import ClassVar
 
-from rich.text import Text
 from textual import events, work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.screen import ModalScreen
 from textual.suggester import Suggester
 from textual.timer import Timer
 from textual.widget import Widget
 from textual.widgets import Button, Input, Label, Select, Static
-from textual.worker import get_current_worker
+from textual.worker import Worker, get_current_worker
 
 from engine.config.parsing import from_assignments, merged
 from engine.config.presets import PRESET_NAMES, with_preset
@@ -28,17 +27,22 @@ from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
 from engine.runs import Run
 from engine.runs.groups import Member, start_group
+from tui.render.canvas import Canvas
 from tui.render.corpus_report import corpus_report
-from tui.safe_text import printable, printable_lines
-from tui.screens.brisk import Brisk
-from tui.widgets.figure import set_titles, workbench
+from tui.render.entries import note
+from tui.safe_text import printable_lines
+from tui.screens.base import BACKGROUND
+from tui.screens.dialogs import Dialog
+from tui.widgets.figure_view import set_titles
+from tui.widgets.pane import Pane
 
 _ARCHITECTURES = (("PreLN", "preln"), ("FG (post-norm)", "fg"), ("Both, side by side", "fg preln"))
+_READING = f"{BACKGROUND} reading"
 _TYPING_PAUSE = 0.5  # seconds before a half-typed name is looked for
 _generated = cache(load_corpus)  # for the demo, which is slow to make and never changes
 
 
-class _Abandoned(Exception):
+class _Cancelled(Exception):
     """Nobody is waiting for this corpus any more."""
 
 
@@ -49,7 +53,7 @@ class _CorpusSuggester(Suggester):
         return next((name for name in (*BUILT_IN, *paths) if name.startswith(value)), None)
 
 
-class NewRunScreen(Brisk, ModalScreen[list[Run]]):
+class NewRunScreen(Dialog[list[Run]]):
     AUTO_FOCUS = "#data"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Cancel"),
@@ -57,14 +61,15 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
         Binding("up", "app.focus_previous", "Previous field"),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, runs_dir: Path) -> None:
         super().__init__()
-        self._report, self._error = Static(), Static(id="error", markup=False)
+        self._runs_dir = runs_dir
+        self._report, self._error = Pane("", "report"), Static(id="error", markup=False)
         self._reported: tuple[str | None, ...] = ()  # what the report is, or soon will be, about
         self._corpus: Corpus | None = None
         self._unreadable: set[tuple[str | None, ...]] = set()
         self._pause: Timer | None = None
-        self._starting = False
+        self._starting: Worker[None] | None = None
 
     def compose(self) -> ComposeResult:
         data = _text("data", "demo, tatoeba, multi30k, or a path", "demo")
@@ -84,7 +89,7 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
                 with Horizontal(classes="buttons"):
                     yield Button("Start", "primary", id="start", compact=True)
                     yield Button("Cancel", id="cancel", compact=True)
-            yield VerticalScroll(self._report, id="report")
+            yield self._report
 
     def on_mount(self) -> None:
         self.call_after_refresh(self._inspect, may_download=False)
@@ -100,11 +105,12 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
         self._inspect(may_download=True)
 
     def on_input_submitted(self) -> None:
-        self._start()
+        if self._starting is None or self._starting.is_finished:  # a double click starts one run
+            self._starting = self._start()
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if event.button.id == "start":
-            self._start()
+            self.on_input_submitted()
         else:
             self.dismiss()
 
@@ -138,21 +144,21 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
             settings = self._settings()
         except UserError:
             return  # still being typed; Start says what is wrong
-        asked = _reading(settings)
+        asked = _corpus_key(settings)
         if asked == self._reported or not self.is_current:
             return
         self._corpus = None
         if settings["data"] in DOWNLOADS and not may_download:
             self._reported = ()
-            self.workers.cancel_group(self, "report")
-            self._report.update(Text("Tab reads it, downloading it the first time.", "dim"))
+            self.workers.cancel_group(self, _READING)
+            self._say("Tab reads it, downloading it the first time.")
         else:
             self._reported = asked
             self._unreadable.discard(asked)
-            self._report.update(Text("Reading...", "dim"))
+            self._say("Reading...")
             self._read(*asked)
 
-    @work(thread=True, exclusive=True, group="report")
+    @work(thread=True, exclusive=True, group=_READING)
     def _read(
         self, data: str, langs: str | None, encoding: str | None, columns: str | None
     ) -> None:
@@ -161,41 +167,42 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
         def progress(task: str, done: int, total: int | None) -> None:
             nonlocal said
             if worker.is_cancelled:
-                raise _Abandoned
-            if said != (said := printable(task) + (f" {done / total:.0%}" if total else "")):
-                self.call_later(self._report.update, Text(said, "dim"))
+                raise _Cancelled
+            if said != (said := task + (f" {done / total:.0%}" if total else "")):
+                self.call_later(self._say, said)
 
         try:
             load = _generated if data == DEMO else partial(load_corpus, progress=progress)
             corpus = load(data, langs, encoding=encoding, columns=columns)
             outcome = partial(self._show_corpus, corpus)
-        except _Abandoned:
+        except _Cancelled:
             return
         except UserError as error:
             self._unreadable.add((data, langs, encoding, columns))
-            outcome = partial(self._report.update, Text(printable_lines(str(error))))
+            outcome = partial(self._say, str(error), "error")
         if not worker.is_cancelled:
             self.call_later(outcome)
+
+    def _say(self, message: str, tone: str = "") -> None:
+        self._report.show(partial(note, message, tone))
 
     def _show_corpus(self, corpus: Corpus | None) -> None:
         if corpus:
             self._corpus = corpus
-            self._draw_report(corpus, self._report.size.width)
+            self._draw_report(corpus, self._report.canvas(self._report.size.width))
 
-    @work(exclusive=True, group="drawing")
-    async def _draw_report(self, corpus: Corpus, width: int) -> None:
-        report = await asyncio.to_thread(corpus_report, corpus, workbench(self).ascii_only, width)
+    @work(exclusive=True, group=BACKGROUND)
+    async def _draw_report(self, corpus: Corpus, canvas: Canvas) -> None:
+        """In a thread, because the histograms count every sentence."""
+        report = await asyncio.to_thread(corpus_report, corpus, canvas.ascii_only, canvas.width)
         if self._corpus is corpus:
-            self._report.update(report)
+            self._report.show(lambda canvas: canvas.rendered(report))
 
     @work
     async def _start(self) -> None:
-        if self._starting:
-            return
-        self._starting = True
         try:
             settings = self._settings()
-            if _reading(settings) in self._unreadable:
+            if _corpus_key(settings) in self._unreadable:
                 self._reported = ()
                 self._inspect(may_download=True)  # the file may have been mended meanwhile
                 raise UserError("The corpus could not be read: the cause is below.")
@@ -204,16 +211,15 @@ class NewRunScreen(Brisk, ModalScreen[list[Run]]):
             if len(architectures) > 1:
                 members = [(f"{name}-{a}" if name else None, {"arch": a}) for a in architectures]
             shared = {"arch": architectures[0]} | settings
-            runs = await asyncio.to_thread(start_group, members, shared, workbench(self).runs_dir)
+            runs = await asyncio.to_thread(start_group, members, shared, self._runs_dir)
         except UserError as error:
             self._error.update(printable_lines(str(error)))
             self._error.scroll_visible(animate=False)
-            self._starting = False
         else:
             self.dismiss(runs)
 
 
-def _reading(settings: Settings) -> tuple[str | None, ...]:
+def _corpus_key(settings: Settings) -> tuple[str | None, ...]:
     """The settings that decide which pairs are read."""
     return tuple(settings.get(name) for name in ("data", "langs", "encoding", "columns"))
 

@@ -8,30 +8,34 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Horizontal
+from textual.containers import Container, Horizontal
 from textual.coordinate import Coordinate
 from textual.widgets import DataTable
 
 from engine.runs import Run, list_runs, live_runs
-from tui.controls import control
-from tui.render.canvas import Canvas, stacked
+from engine.runs.metrics import PLOTS
+from engine.runs.view import RunView
+from tui.render.canvas import Canvas
+from tui.render.curves import PlotOptions
 from tui.render.entries import note
+from tui.render.figure import Figure, Part, stacked
 from tui.render.numbers import clock
 from tui.render.status import run_label, state_label
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.screens.timeline import TimelineScreen
-from tui.watching import RunView
-from tui.widgets.charts import Chart, ScrollingPane
-from tui.widgets.figure import set_titles, workbench
+from tui.services.run_monitor import RunMonitor
+from tui.widgets.chart import Chart
+from tui.widgets.figure_view import canvas_for, set_titles
 from tui.widgets.key_bar import KeyBar
+from tui.widgets.pane import Pane
 
 _COLUMNS = ("Run", "State", "Best BLEU", "Best loss", "Steps", "Time", "Corpus")
 _CONTROLS = "p pause · r resume · s stop · d delete"
 
 
-class RunsScreen(LiveScreen):
-    """`runs` are those compared: the marked ones, and the one under the cursor."""
+class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
+    """`runs` are the marked ones and the one under the cursor. The result is the same two."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
@@ -45,33 +49,35 @@ class RunsScreen(LiveScreen):
         Binding("y", "replay", "Replay"),
     ]
 
-    def __init__(self, shown: Sequence[Run], selected: Run | None) -> None:
-        super().__init__(shown)
+    def __init__(
+        self, shown: Sequence[Run], selected: Run | None, monitor: RunMonitor, options: PlotOptions
+    ) -> None:
+        super().__init__(shown, monitor)
+        self._options = options
         self._shown, self._cursor = list(shown), selected
         self._marked = list(shown) if len(shown) > 1 else []
         self._listed: list[Run] = []
         self._table: DataTable[Text] = DataTable(
             cursor_type="row", classes="pane", id="list", cursor_foreground_priority="css"
         )
-        self._charts = Chart("loss"), Chart("bleu")
-        self._differences = ScrollingPane("Settings", "differences")
+        self._charts = [Chart(plot, options) for plot in PLOTS if plot.dev]
+        self._differences = Pane("Settings", "differences")
 
     def compose(self) -> ComposeResult:
         yield self._table
-        yield Horizontal(*self._charts, self._differences, id="comparison")
+        yield Container(Horizontal(*self._charts, id="charts"), self._differences, id="comparison")
         yield KeyBar()
 
     def on_mount(self) -> None:
         self._table.add_columns(*_COLUMNS)
 
     def read(self, runs: Sequence[Run]) -> dict[Run, RunView]:
-        app = workbench(self)
-        listed = [*reversed(list_runs(app.runs_dir)), *live_runs(), *self._shown]
-        return app.watcher.views(runs, listed)
+        listed = [*reversed(list_runs(self.monitor.runs_dir)), *live_runs(), *self._shown]
+        return self.monitor.views(runs, listed)
 
     def show(self) -> None:
         compared = [self.views[run] for run in self.runs if run in self.views]
-        canvas, table = workbench(self).canvas(self.app.size.width), self._table
+        canvas, table = canvas_for(self, self.app.size.width), self._table
         rows = [self._row(view, compared, canvas) for view in self.views.values()]
         if self._listed != list(self.views):
             self._listed = list(self.views)
@@ -89,7 +95,7 @@ class RunsScreen(LiveScreen):
         set_titles(table, "Runs", _CONTROLS if rows else "None yet: F2 starts one")
         for chart in self._charts:
             chart.follow(compared)
-        set_titles(self._differences, "Settings that differ" if len(compared) > 1 else "Settings")
+        self._differences.retitle("Settings that differ" if len(compared) > 1 else "Settings")
         self._differences.show(partial(_differences, compared))
 
     def on_data_table_row_highlighted(self) -> None:
@@ -107,22 +113,23 @@ class RunsScreen(LiveScreen):
 
     def action_open(self) -> None:
         if self._cursor:
-            workbench(self).main.open(self.runs, self._cursor)
-            self.dismiss()
+            self.dismiss((self.runs, self._cursor))
 
     def action_replay(self) -> None:
         if self._cursor:
-            self.app.push_screen(TimelineScreen(self.runs, self._cursor, play=True))
+            self.app.push_screen(
+                TimelineScreen(self.runs, self._cursor, self.monitor, self._options, play=True)
+            )
 
     def action_control(self, verb: str) -> None:
         if self._cursor:
-            workbench(self).attempt(partial(control, self.app, verb, self._cursor))
+            self.control(verb, [self._cursor])
 
     def _compare(self) -> None:
         self._cursor = self._listed[self._table.cursor_row] if self._listed else None
         self._marked = [run for run in self._marked if run in self.views]
         self.runs = list(dict.fromkeys([*self._marked, *filter(None, [self._cursor])]))
-        self.look_again()
+        self.reload(hold_keys=False)  # only the curves are missing
 
     def _row(self, view: RunView, compared: list[RunView], canvas: Canvas) -> list[Text]:
         status, longest = view.status, max(14, canvas.width // 4)
@@ -145,10 +152,12 @@ class RunsScreen(LiveScreen):
         ]
 
 
-def _differences(views: Sequence[RunView], canvas: Canvas) -> Text:
+def _differences(views: Sequence[RunView], canvas: Canvas) -> Figure:
     """The settings in which the runs differ; for one run, all that it has."""
     troubled = [view for view in views if view.status.state in ("failed", "dead")]
-    lines = [note(f"{v.run.name}: {v.status.message}", "error", canvas) for v in troubled]
+    lines: list[Part] = [
+        note(f"{v.run.name}: {v.status.message}", "error", canvas) for v in troubled
+    ]
     names = dict.fromkeys(name for view in views for name in view.settings)
     table = {name: [_setting(view, name) for view in views] for name in names}
     table = {

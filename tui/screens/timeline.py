@@ -12,23 +12,28 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
 from engine.runs import Run
-from tui.render.canvas import Canvas, stacked
+from engine.runs.metrics import PLOTS
+from engine.runs.view import RunView
+from tui.render.canvas import Canvas
+from tui.render.curves import PlotOptions
 from tui.render.entries import Entry, note, pinned_entry
+from tui.render.figure import Figure, stacked
 from tui.render.numbers import clock
 from tui.render.status import progress_bar, run_label
 from tui.safe_text import printable
-from tui.saving import Kind
 from tui.screens.live import LiveScreen
-from tui.watching import RunView
-from tui.widgets.charts import Chart, ScrollingPane
-from tui.widgets.figure import Figure, set_titles, workbench
+from tui.services.run_monitor import RunMonitor
+from tui.services.saving import Kind, save_figure
+from tui.widgets.chart import Chart
+from tui.widgets.figure_view import FigureView
 from tui.widgets.key_bar import KeyBar
+from tui.widgets.pane import Pane
 
 _REPLAY_SECONDS = 20.0
 _FRAME_SECONDS = 0.4
 
 
-class TimelineScreen(LiveScreen):
+class TimelineScreen(LiveScreen[None]):
     AUTO_FOCUS = "#then"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
@@ -43,16 +48,23 @@ class TimelineScreen(LiveScreen):
         Binding("S", "save('svg')", "Save map as SVG", show=False),
     ]
 
-    def __init__(self, runs: Sequence[Run], run: Run, play: bool = False) -> None:
-        super().__init__(runs)
+    def __init__(
+        self,
+        runs: Sequence[Run],
+        run: Run,
+        monitor: RunMonitor,
+        options: PlotOptions,
+        play: bool = False,
+    ) -> None:
+        super().__init__(runs, monitor)
         self._run, self._playing = run, play
         self._step: float | None = 0 if play else None  # None follows the run
         self._sentence = 0
         self._advanced_at = time.monotonic()
-        self._heading = Figure(id="status")
-        self._charts = Chart("loss"), Chart("bleu")
-        self._then = ScrollingPane("Pinned", "then")
-        self._drafts = ScrollingPane("How the translation changed", "drafts")
+        self._heading = FigureView(id="status")
+        self._charts = [Chart(plot, options) for plot in PLOTS if plot.dev]
+        self._then = Pane("Pinned", "then")
+        self._drafts = Pane("How the translation changed", "drafts")
 
     def compose(self) -> ComposeResult:
         yield self._heading
@@ -74,9 +86,8 @@ class TimelineScreen(LiveScreen):
             chart.follow([view.as_of(step) for view in self.views.values()], at_once=True)
         self._sentence %= len(sources) or 1
         source = sources[self._sentence] if sources else None
-        set_titles(
-            self._then,
-            f"Pinned sentence {self._sentence + 1} of {len(sources)}" if sources else "Pinned",
+        self._then.retitle(
+            f"Pinned sentence {self._sentence + 1} of {len(sources)}" if sources else "Pinned"
         )
         self._then.show(partial(_pinned, past, source))
         self._drafts.show(partial(_drafts, past, source))
@@ -103,7 +114,7 @@ class TimelineScreen(LiveScreen):
 
     def action_save(self, kind: Kind) -> None:
         stem = f"{self._run.name} step {self._now()}"
-        workbench(self).save_text(self._then.drawing(), stem, kind)
+        save_figure(self.app, self._then.figure, stem, kind)
 
     def _play(self, playing: bool) -> None:
         self._playing, self._advanced_at = playing, time.monotonic()
@@ -128,15 +139,10 @@ class TimelineScreen(LiveScreen):
         view = self.views[self._run]
         return list(dict.fromkeys([*view.pins, *(pin.source for pin in view.history.pinned)]))
 
-    def _draw_heading(self, whole: RunView, past: RunView, canvas: Canvas) -> Text:
+    def _draw_heading(self, whole: RunView, past: RunView, canvas: Canvas) -> Figure:
         speed = max(2.0, whole.status.seconds / _duration(whole))
-        label = (
-            f"REPLAY x{speed:.0f}"
-            if self._playing
-            else "LATEST"
-            if self._step is None
-            else "REPLAY paused"
-        )
+        still = "LATEST" if self._step is None else "REPLAY paused"
+        label = f"REPLAY x{speed:.0f}" if self._playing else still
         index, history = list(self.views).index(self._run), past.history
         parts = [
             Text(f" {label} ", f"bold reverse {canvas.tone('warning')}"),
@@ -159,7 +165,7 @@ def _duration(view: RunView) -> float:
     return max(_FRAME_SECONDS, min(_REPLAY_SECONDS, view.status.seconds / 2))
 
 
-def _pinned(view: RunView, source: str | None, canvas: Canvas) -> Text:
+def _pinned(view: RunView, source: str | None, canvas: Canvas) -> Figure:
     if source is None:
         return note("Nothing is pinned. On the main screen, /pin keeps a sentence.", "", canvas)
     records = [record for record in view.history.pinned if record.source == source]
@@ -168,7 +174,7 @@ def _pinned(view: RunView, source: str | None, canvas: Canvas) -> Text:
     return pinned_entry(records[-1]).draw(canvas)
 
 
-def _drafts(view: RunView, source: str | None, canvas: Canvas) -> Text:
+def _drafts(view: RunView, source: str | None, canvas: Canvas) -> Figure:
     """Each translation that differs from the one before, newest first."""
     records = (record for record in view.history.pinned if record.source == source)
     drafts = [next(same) for _, same in groupby(records, lambda record: record.translation)]

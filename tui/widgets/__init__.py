@@ -1,1 +1,1 @@
-"""The parts of the main screen."""
+"""Widgets that several screens share."""

@@ -1,5 +1,1 @@
-"""The attention explorer, and the figures and screen furniture that the lessons share with it."""
-
-from tui.screens.explorer.screen import ExplorerScreen
-
-__all__ = ["ExplorerScreen"]
+"""The attention explorer, and its drawings, which the lessons use too."""

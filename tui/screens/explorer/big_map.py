@@ -7,21 +7,21 @@ from itertools import accumulate, pairwise
 from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
-from textual.geometry import Region
 
 from engine.decoding.results import AttentionMap
 from tui.render.attention_map import THRESHOLDS, attention_map, cell, legend
+from tui.render.canvas import Canvas
+from tui.render.figure import CHOSEN, Box, Figure, label, page, stacked, widest
+from tui.render.heat_map import tile
 from tui.safe_text import printable
-from tui.screens.explorer.figure import CHOSEN, Canvas, Figure, label, page, stacked, widest
-from tui.screens.explorer.pixels import in_shades, tile
-from tui.screens.explorer.view import View
+from tui.screens.explorer.map_view import MapView
 
 _NARROWEST = 4  # a column; it must hold "99%"
 _TALLEST = 5
 _HEADING_LINES = 3
 
 
-def big_map(view: View, canvas: Canvas, rows_beside: int = 0) -> Figure:
+def big_map(view: MapView, canvas: Canvas, rows_beside: int = 0) -> Figure:
     """Its spots are (row, column). Its rows are no taller than those of a map beside it."""
     names = [label(word, max(4, min(16, canvas.width // 4))) for word in view.map.rows]
     margin, count = widest(names) + 1, len(view.map.columns)
@@ -35,10 +35,10 @@ def big_map(view: View, canvas: Canvas, rows_beside: int = 0) -> Figure:
     tall = max(1, min(tall, min(widths) // 2, (canvas.height - len(lines)) // len(names)))
     rows = page(len(names), canvas.height - len(lines), view.row)
     title = view.place.name + (" (off)" if view.off else "")
-    figure = Figure(lines, {}, (view.row, view.column), title, view.reading())
+    figure = Figure(lines, {}, (view.row, view.column), title, view.describe())
     for row in rows:
         for column, start, width in zip(columns, starts, widths, strict=False):
-            figure.spots[row, column] = Region(start, len(lines), width, tall)
+            figure.spots[row, column] = Box(start, len(lines), width, tall)
         for line in range(tall):
             middle = line == (tall - 1) // 2
             name = names[row] if middle else ""
@@ -53,19 +53,17 @@ def big_map(view: View, canvas: Canvas, rows_beside: int = 0) -> Figure:
     return figure
 
 
-def captioned_map(view: View, title: str, rows_beside: int, canvas: Canvas) -> Figure:
-    """Under its translation and its name, to stand beside another model's."""
-    above = [
-        *canvas.lines(printable(view.study.xray.sentence.text), "bold")[:3],
-        *canvas.lines(view.place.name, "dim"),
-    ]
+def captioned_map(view: MapView, title: str, rows_beside: int, canvas: Canvas) -> Figure:
+    """The map under its translation and its name, for comparing two models."""
+    text = Figure.of(canvas.wrapped(printable(view.analysis.xray.sentence.text), style="bold"))
+    above = stacked(text.lines[:3], canvas.wrapped(view.place.name, style="dim")).lines
     figure = big_map(view, canvas.sized(height=canvas.height - len(above) - 1), rows_beside)
     return replace(stacked(above, figure, gap=1), title=title, caption=figure.caption)
 
 
-def saved_map(view: View, model: str, canvas: Canvas) -> Figure:
+def saved_map(view: MapView, model: str, canvas: Canvas) -> Figure:
     """The whole map with no cursor, and what a reader needs to know of it."""
-    sentence = view.study.xray.sentence
+    sentence = view.analysis.xray.sentence
     about = [
         Text(printable(f"{sentence.source} => {sentence.text}"), "bold"),
         Text(f"{view.place.name}; {model}", "dim"),
@@ -74,13 +72,13 @@ def saved_map(view: View, model: str, canvas: Canvas) -> Figure:
         [label(word, 40) for word in side] for side in (view.map.rows, view.map.columns)
     )
     width = 41 * (len(columns) + 2)
-    looks = {"ascii_only": canvas.ascii_only, "light": canvas.light}
-    drawn = attention_map(AttentionMap(rows, columns, view.map.weights), width, **looks)
-    return stacked(about, drawn.split("\n"), [legend(**looks)], gap=1)
+    whole = AttentionMap(rows, columns, view.map.weights)
+    drawn = attention_map(whole, width, ascii_only=canvas.ascii_only, light=canvas.light)
+    return stacked(about, drawn, legend(canvas), gap=1)
 
 
 def _widths(words: list[str], room: int, liked: int) -> list[int]:
-    """Columns as even as they can be while each holds its word; else just even."""
+    """Column widths that hold every word if there is room, and else equal widths."""
     for least in range(liked, _NARROWEST - 1, -1):
         widths = [max(least, cell_len(word) + 1) for word in words]
         if sum(widths) <= room:
@@ -89,24 +87,24 @@ def _widths(words: list[str], room: int, liked: int) -> list[int]:
 
 
 def _cell(
-    view: View, row: int, column: int, width: int, middle: bool, canvas: Canvas
+    view: MapView, row: int, column: int, width: int, middle: bool, canvas: Canvas
 ) -> tuple[str, Style | str]:
     weight, hidden = float(view.map.weights[row, column]), not view.visible[row, column]
     number = ("x" if hidden else f"{weight:.0%}") if middle else ""
     if (row, column) == (view.row, view.column):
         marked = f"[{number}]" if 0 < len(number) <= width - 2 else number
-        # On paper-white, reversed ink would pass for the greatest weight.
+        # In the light theme, plain reverse video looks like the greatest weight.
         return marked.center(width), f"{CHOSEN} {canvas.series(1)}" if canvas.light else CHOSEN
     if hidden:
         return number.center(width), "dim"
-    if in_shades(canvas):
-        shaded = cell(weight, width - 1, ascii_only=canvas.ascii_only, light=canvas.light)
+    if canvas.plain:
+        shaded = cell(weight, width - 1, canvas)
         return f"{shaded.plain} ", shaded.style
     return (number if weight >= THRESHOLDS[0] else "").center(width), tile(weight, canvas.light)
 
 
 def _headings(words: list[str], starts: list[int], chosen: int, end: int) -> list[Text]:
-    """Words wider than their columns go down like stairs, each starting over its own."""
+    """Labels wider than their columns are staggered over several lines."""
     columns = list(zip(words, pairwise(starts), strict=True))
     spans = [math.ceil((cell_len(word) + 1) / (stop - start)) for word, (start, stop) in columns]
     lines = [Text() for _ in range(min(_HEADING_LINES, max(spans)))]

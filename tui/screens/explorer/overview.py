@@ -5,44 +5,44 @@ from functools import lru_cache, partial
 from itertools import groupby
 
 from rich.text import Text
-from textual.geometry import Region
 
-from tui.screens.explorer.figure import CHOSEN, Canvas, Figure, flowed, stacked
-from tui.screens.explorer.pixels import picture, shrunk
-from tui.screens.explorer.question import Study
-from tui.screens.explorer.view import View
+from engine.analysis.questions import Analysis
+from tui.render.canvas import Canvas
+from tui.render.figure import CHOSEN, Box, Figure, flowed, stacked
+from tui.render.heat_map import picture, shrunk
+from tui.screens.explorer.map_view import MapView
 
 # (zoom, the most rows and columns in a small map), from the largest picture to the smallest.
 _SIZES = ((4, 16), (3, 16), (2, 16), (1, 24), (1, 16), (1, 12), (1, 9), (1, 7))
 
 
-def overview(view: View, canvas: Canvas) -> Figure:
-    whole = _all_maps(view.study, view.subwords, canvas)
+def overview(view: MapView, canvas: Canvas) -> Figure:
+    whole = _all_maps(view.analysis, view.subwords, canvas)
     lines, spot = list(whole.lines), whole.spots[view.place]
     lines[spot.y] = lines[spot.y].copy()
-    lines[spot.y].stylize(f"not dim {CHOSEN}", spot.x, spot.right)
+    lines[spot.y].stylize(f"not dim {CHOSEN}", spot.x, spot.x + spot.width)
     return Figure(lines, whole.spots, view.place, caption=view.place.name)
 
 
-def small_maps(views: Sequence[View], canvas: Canvas) -> Figure:
+def small_maps(views: Sequence[MapView], canvas: Canvas) -> Figure:
     """One layer's maps, as large as fits."""
     return _largest(views, canvas, partial(_row, views, canvas))
 
 
-def _row(views: Sequence[View], canvas: Canvas, zoom: int, side: int) -> Figure:
+def _row(views: Sequence[MapView], canvas: Canvas, zoom: int, side: int) -> Figure:
     figures = []
     for view in views:
         lines = picture(shrunk(view.map.weights, side) * (not view.off), canvas, zoom)
         width = max(4, lines[0].cell_len)
         heading = Text(_name(view, width).ljust(width), "bold" if view.off else "dim")
-        figures.append(Figure([heading, *lines], {view.place: Region(0, 0, width, len(lines) + 1)}))
+        figures.append(Figure([heading, *lines], {view.place: Box(0, 0, width, len(lines) + 1)}))
     return flowed(figures, canvas.width, gap=1)
 
 
-def _name(view: View, width: int) -> str:
+def _name(view: MapView, width: int) -> str:
     """The first of a layer's maps carries the layer's number."""
     layer, head = view.place.layer + 1, view.place.head
-    if head is None or view.study.config.model.heads == 1:
+    if head is None or view.analysis.config.model.heads == 1:
         what = "off" if view.off else "mean" if head is None else ""
         names = f"L{layer} {what}", f"L{layer}"
     else:
@@ -51,10 +51,10 @@ def _name(view: View, width: int) -> str:
 
 
 @lru_cache(maxsize=1)  # moving the cursor changes one heading
-def _all_maps(study: Study, subwords: bool, canvas: Canvas) -> Figure:
+def _all_maps(analysis: Analysis, subwords: bool, canvas: Canvas) -> Figure:
     layers = {
-        layer: [View(study, place, subwords) for place in study.maps(layer)]
-        for layer in study.layers()
+        layer: [MapView(analysis, place, subwords) for place in analysis.maps(layer)]
+        for layer in analysis.layers()
     }
 
     def draw(zoom: int, side: int) -> Figure:
@@ -73,7 +73,9 @@ def _all_maps(study: Study, subwords: bool, canvas: Canvas) -> Figure:
     return _largest([view for views in layers.values() for view in views], canvas, draw)
 
 
-def _largest(views: Sequence[View], canvas: Canvas, draw: Callable[[int, int], Figure]) -> Figure:
+def _largest(
+    views: Sequence[MapView], canvas: Canvas, draw: Callable[[int, int], Figure]
+) -> Figure:
     """The first size that needs no scrolling, or else the last."""
     shapes = [view.map.weights.shape for view in views]
     for zoom, side in _SIZES[:-1]:

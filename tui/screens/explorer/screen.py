@@ -9,20 +9,20 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
+from engine.analysis.questions import Analysis, MapId, Question, analyse
 from engine.errors import UserError
 from engine.system.paths import PRETRAINED
-from tui.safe_text import printable
+from tui.render.entries import note
+from tui.render.figure import Drawing, Figure, beside
+from tui.screens.explorer.alternatives import beam_list, runners_up, word_table
 from tui.screens.explorer.big_map import big_map, captioned_map, saved_map
-from tui.screens.explorer.figure import Figure, beside
-from tui.screens.explorer.heading import model_line, model_name
+from tui.screens.explorer.map_view import MapView
 from tui.screens.explorer.overview import overview
-from tui.screens.explorer.pane import Pane
-from tui.screens.explorer.question import Place, Question, Study
-from tui.screens.explorer.rivals import beam_list, runners_up, word_table
-from tui.screens.explorer.sentence_screen import SentenceScreen, study_of
-from tui.screens.explorer.view import View
 from tui.screens.explorer.worked_cell import worked_cell
-from tui.widgets.figure import workbench
+from tui.screens.sentence import ListModels, SentenceScreen
+from tui.services.models import ModelService
+from tui.widgets.heading import model_line, model_name
+from tui.widgets.pane import Pane
 
 _TABS = {
     "heads": ("Heads", "See every layer and head"),
@@ -56,13 +56,15 @@ class ExplorerScreen(SentenceScreen):
         Binding("minus", "subwords", "Subwords"),
     ]
 
-    def __init__(self, model: str, text: str, target: str | None = None) -> None:
+    def __init__(
+        self, model: str, line: str, models: ModelService, list_models: ListModels
+    ) -> None:
         tabs = {f"show('{pane}')": f"{i} {_TABS[pane][0]}" for i, pane in enumerate(_TABS, 1)}
-        super().__init__(model, Question(text, target), tabs, "heads")
-        self.panes = {name: Pane(title, name) for name, title in _TITLES.items()}
-        self.view: View | None = None
+        super().__init__(model, Question.parse(line), tabs, models, list_models)
+        self.panes = {name: Pane(title, name, has_cursor=True) for name, title in _TITLES.items()}
+        self.view: MapView | None = None
         self.other_model: str | None = None
-        self.other: Study | str = ""  # the other model's answer, or why there is none
+        self.other: Analysis | str = ""  # the other model's answer, or why there is none
         self._word, self._rank = (0, 0), 0  # the cursors among the words and in the beam
 
     def compose_panes(self) -> ComposeResult:
@@ -78,66 +80,75 @@ class ExplorerScreen(SentenceScreen):
 
     async def consult(self) -> None:
         question = self.question
-        try:
-            study = await self.compute(self.model, partial(study_of, question))
-        except UserError:
-            self._forget()
-            raise
+        analysis = await self.compute(self.model, partial(analyse, question=question))
         if self.comparing and self.other_model:
             untouched = Question(question.text, question.target)
             try:
-                self.other = await self.compute(self.other_model, partial(study_of, untouched))
+                self.other = await self.compute(
+                    self.other_model, partial(analyse, question=untouched)
+                )
             except UserError as error:
                 self.other = str(error)
-        self.heading.show(self.model, study, self.held)
+        self.heading.show(self.model, analysis, self.held)
         if (old := self.view) is None:
-            self.look(View(study, study.aligned).at_strongest(0))
+            self.select(MapView(analysis, analysis.aligned).at_strongest(0))
             return
-        view = old.changed(study, study.counterpart(old.place, old.study))
-        if question.text != old.study.question.text:
+        view = old.changed(analysis, analysis.counterpart(old.place, old.analysis))
+        if question.text != old.analysis.question.text:
             view, self._word, self._rank = view.at_strongest(0), (0, 0), 0
-        self.look(view)
+        self.select(view)
 
-    def _forget(self) -> None:
+    def show_instead(self, drawing: Drawing) -> None:
         self.view = None
         for pane in self.panes.values():
-            pane.clear()
+            pane.show(drawing)
 
-    def look(self, view: View) -> None:
+    def figure_will_change(self, key: str) -> bool:
+        """Switching a head off keeps the grid of maps, so the cursor may move on meanwhile."""
+        if self.view is None or self.pane != "heads" or key in ("ctrl+s", "alt+c"):
+            return True
+        return replace(self.view.analysis.question, off=self.question.off) != self.question
+
+    def select(self, view: MapView) -> None:
+        """Move to this map and cell, and redraw the panes that it changes."""
         old, self.view = self.view, view
-        panes, study = self.panes, view.study
-        fresh = old is None or (old.study, old.subwords) != (study, view.subwords)
+        panes, analysis = self.panes, view.analysis
+        fresh = old is None or (old.analysis, old.subwords) != (analysis, view.subwords)
         if fresh or (old and old.place != view.place):
             panes["heads"].show(partial(overview, view))
         if fresh:
-            self._look_at_choices(view)
+            self._show_choices(view)
         panes["cell"].show(partial(worked_cell, view))
         if self.comparing:
-            self._look_at_both(view)
+            self._show_both(view)
         else:
             panes["map"].show(partial(big_map, view))
 
-    def _compared(self, view: View) -> list[tuple[str, View]]:
+    def _compared(self, view: MapView) -> list[tuple[str, MapView]]:
         """This model's view, and the other's counterpart of it if that model has answered."""
         if isinstance(other := self.other, str) or self.other_model is None:
             return [(self.model, view)]
-        theirs = view.changed(other, other.counterpart(view.place, view.study))
+        theirs = view.changed(other, other.counterpart(view.place, view.analysis))
         return [(self.model, view), (self.other_model, theirs)]
 
-    def _look_at_both(self, view: View) -> None:
+    def _show_both(self, view: MapView) -> None:
         shown = self._compared(view)
         rows = max(len(each.map.rows) for _, each in shown)
         for name, (model, each) in zip(("map", "other"), shown, strict=False):
-            self.panes[name].show(partial(captioned_map, each, model_line(model, each.study), rows))
+            self.panes[name].show(
+                partial(captioned_map, each, model_line(model, each.analysis), rows)
+            )
         if isinstance(reason := self.other, str):
-            self.panes["other"].show(lambda canvas: Figure(canvas.lines(printable(reason))))
+            self.panes["other"].show(partial(note, reason, ""))
 
-    def _look_at_choices(self, view: View) -> None:
-        study = view.study
-        row = min(self._word[0], len(view.groups(study.xray.target)) - 1)
-        self._word, self._rank = (row, self._word[1]), min(self._rank, len(study.beam) - 1)
+    def _show_choices(self, view: MapView) -> None:
+        analysis = view.analysis
+        row = min(self._word[0], len(view.groups(analysis.xray.target)) - 1)
+        self._word, self._rank = (row, self._word[1]), min(self._rank, len(analysis.beam) - 1)
         self.panes["words"].show(partial(word_table, view, self._word))
-        self.panes["beam"].show(partial(beam_list, study.beam, study.xray.sentence, self._rank))
+        self.panes["beam"].show(
+            partial(beam_list, analysis.beam, analysis.xray.sentence, self._rank)
+        )
 
     # Moving about
 
@@ -150,7 +161,7 @@ class ExplorerScreen(SentenceScreen):
         if self.comparing:
             self._compare_with(self.other_model or self._likeliest_other())
         elif self.view:
-            self.look(self.view)
+            self.select(self.view)
 
     def on_descendant_focus(self) -> None:
         if self.comparing and self.focused is self.panes["map"]:  # the two maps share a cursor
@@ -162,9 +173,9 @@ class ExplorerScreen(SentenceScreen):
             return
         match event.pane.id:
             case "map" | "other":
-                self.look(view.at(view.row + event.down, view.column + event.right))
+                self.select(view.at(view.row + event.down, view.column + event.right))
             case "cell":  # its table has a line for each of the map's columns
-                self.look(view.at(view.row + event.right, view.column + event.down))
+                self.select(view.at(view.row + event.right, view.column + event.down))
             case _:
                 self._choose(view, event.pane, event.pane.figure.neighbour(event.right, event.down))
 
@@ -172,46 +183,46 @@ class ExplorerScreen(SentenceScreen):
     def _pointed(self, event: Pane.Pointed) -> None:
         pane, spot = event.pane, event.spot
         if self.view is None or spot is None:
-            pane.say(pane.figure.caption)
+            pane.set_caption()
         elif event.clicked:
             self._choose(self.view, pane, spot)
             if pane.id != "map":
                 self._open(self.view, pane.id)
         elif pane.id == "map":
-            pane.say(self.view.at(*cast("tuple[int, int]", spot)).reading())
+            pane.set_caption(self.view.at(*cast("tuple[int, int]", spot)).describe())
 
-    def _choose(self, view: View, pane: Pane, spot: object) -> None:
+    def _choose(self, view: MapView, pane: Pane, spot: object) -> None:
         match pane.id, spot:
-            case "heads", Place() as place:
-                self._look_at_map(view, place)
+            case "heads", MapId() as place:
+                self._select_map(view, place)
             case "map" | "other", (int(row), int(column)):
-                self.look(view.at(row, column))
+                self.select(view.at(row, column))
             case "words", (int(row), int(place)):
                 self._word = row, place
-                self._look_at_choices(view)
+                self._show_choices(view)
             case "beam", int(rank):
                 self._rank = rank
-                self._look_at_choices(view)
+                self._show_choices(view)
 
-    def _look_at_map(self, view: View, place: Place) -> None:
-        self.look(view.changed(place=place).at_strongest(view.row))
+    def _select_map(self, view: MapView, place: MapId) -> None:
+        self.select(view.changed(place=place).at_strongest(view.row))
 
     def action_next_map(self, step: int) -> None:
         if view := self.view:
-            places = [place for layer in view.study.layers() for place in view.study.maps(layer)]
-            self._look_at_map(view, places[(places.index(view.place) + step) % len(places)])
+            places = view.analysis.all_maps()
+            self._select_map(view, places[(places.index(view.place) + step) % len(places)])
 
     def action_subwords(self) -> None:
         if self.view:
-            self.look(self.view.in_other_units())
+            self.select(self.view.toggled_subwords())
 
     def action_open(self) -> None:
         if self.view:
             self._open(self.view, self.pane)
 
-    def _open(self, view: View, pane: str | None) -> None:
+    def _open(self, view: MapView, pane: str | None) -> None:
         """Go one step deeper, from whatever the pane's cursor is on."""
-        asked = view.study.question
+        asked = view.analysis.question
         if pane in ("heads", "map"):
             self.action_show("map" if pane == "heads" else "cell")
         elif pane == "beam":
@@ -219,8 +230,8 @@ class ExplorerScreen(SentenceScreen):
         elif pane == "words":
             row, place = cast("tuple[int, int]", self.panes["words"].figure.chosen)
             if place:
-                position, rivals = runners_up(view, row)
-                prefix = (*view.study.xray.sentence.target_ids[:position], rivals[place - 1].id)
+                position, choices = runners_up(view, row)
+                prefix = (*view.analysis.xray.sentence.target_ids[:position], choices[place - 1].id)
                 self._word, self._rank = (row, 0), 0
                 self._steer(replace(asked, prefix=prefix, rank=None))
 
@@ -233,7 +244,7 @@ class ExplorerScreen(SentenceScreen):
 
     def action_switch(self) -> None:
         if view := self.view:
-            heads, off = frozenset(view.study.heads(view.place)), self.question.off
+            heads, off = frozenset(view.analysis.heads(view.place)), self.question.off
             self.ask(replace(self.question, off=off - heads if heads <= off else off | heads))
 
     def action_reset(self) -> None:
@@ -249,17 +260,17 @@ class ExplorerScreen(SentenceScreen):
 
     def _likeliest_other(self) -> str:
         """Another run, such as the demo's second, or else the pretrained model."""
-        models = (model for _, model in workbench(self).model_choices())
+        models = (model for _, model in self.list_models())
         return next((model for model in models if model != self.model), PRETRAINED)
 
     def _compare_with(self, model: str) -> None:
         self.other_model, self.other = model, f"Loading {model_name(model)}..."
         if self.view:
-            self.look(self.view)
+            self.select(self.view)
         self.ask(self.question)
 
     def use_model(self, model: str) -> None:
-        self._forget()  # its heads and tokens mean nothing to another model
+        self.show_instead(lambda _: [])  # its heads and tokens mean nothing to another model
         super().use_model(model)
 
     def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
@@ -269,5 +280,6 @@ class ExplorerScreen(SentenceScreen):
         if self.pane not in ("map", "other"):
             return self.pane, pane.titled(colourless)
         shown = self._compared(view) if self.comparing else [(self.model, view)]
-        maps = [saved_map(v, model_line(model, v.study), pane.canvas()) for model, v in shown]
-        return view.place.name, beside(maps, gap=4)
+        canvas = pane.canvas(pane.size.width)
+        maps = [saved_map(v, model_line(model, v.analysis), canvas) for model, v in shown]
+        return view.place.name, beside(*maps, gap=4)

@@ -1,67 +1,40 @@
 """One attention weight worked out again, step by step, from the query, the keys and the values."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 from rich.text import Text
 
+from engine.analysis.worked_attention import WorkedRow, work_out
 from tui.render.bars import bar
-from tui.screens.explorer.figure import CHOSEN, Canvas, Figure, label, padded, page, widest
-from tui.screens.explorer.pixels import Matrix, strips
-from tui.screens.explorer.view import View
+from tui.render.canvas import Canvas
+from tui.render.figure import CHOSEN, Figure, label, padded, page, widest
+from tui.render.heat_map import Matrix, strips
+from tui.screens.explorer.map_view import MapView
 
-_LARGEST_EXPONENT = 9  # past it the greatest score is taken off them all, as any softmax may
 _STEP = 12  # the width of a step's name
 
 
-class Working(NamedTuple):
-    """One query against every key."""
-
-    products: Matrix
-    scaled: Matrix
-    shift: float
-    powers: Matrix
-    weights: Matrix
-    shares: Matrix  # each value, times its weight
-
-
-def work_out(view: View, head: int, query: int) -> Working:
-    layer = view.layer
-    products = layer.key[head, query].astype(float) @ layer.query[head, query]
-    scaled = products / math.sqrt(layer.query.shape[-1])
-    masked = np.where(layer.visible[query], scaled, -np.inf)
-    shift = float(masked.max()) if abs(masked.max()) > _LARGEST_EXPONENT else 0.0
-    powers = np.exp(masked - shift)
-    weights = powers / powers.sum()
-    return Working(
-        products, scaled, shift, powers, weights, weights[:, None] * layer.value[head, query]
-    )
-
-
-def worked_cell(view: View, canvas: Canvas) -> Figure:
+def worked_cell(view: MapView, canvas: Canvas) -> Figure:
     head, query, key = view.strongest_pair()
-    layer, working = view.layer, work_out(view, head, query)
-    asker, found = label(layer.rows.tokens[query]), label(layer.columns.tokens[key])
-    vectors = {
-        "query": layer.query[head, query],
-        "key": layer.key[head, query, key],
-        "value": layer.value[head, query, key],
-    }
-    names = [f"query {asker}", f"key   {found}", f"value {found}"]
-    lines = _vectors(names, np.stack(list(vectors.values())), canvas)
+    layer, working = view.layer, work_out(view.layer, head, query)
+    looking, found = label(layer.rows.tokens[query]), label(layer.columns.tokens[key])
+    vectors = layer.query[head, query], layer.key[head, query, key], layer.value[head, query, key]
+    names = [f"query {looking}", f"key   {found}", f"value {found}"]
+    lines = _vectors(names, np.stack(vectors), canvas)
     gap = [Text()] * (canvas.height >= 12 + len(working.weights))
     lines += [*gap, *_steps(view, working, head, query, key, canvas), *gap]
     lines += _table(view, working, query, key, canvas.sized(height=canvas.height - len(lines)))
 
-    blended = not math.isclose(
-        working.weights[key], view.map.weights[view.row, view.column], abs_tol=5e-4
-    )
-    return Figure(
-        lines,
-        title=f"{view.place._replace(head=head).name}: {asker} looks at {found}",
-        caption="The strongest of the heads and subwords in this cell" if blended else "",
-    )
+    caption = ""
+    if not np.allclose(working.weights, layer.weights[head, query], atol=5e-3):
+        caption = (
+            f"This model's own attention differs: it gives {layer.weights[head, query, key]:.3f}"
+        )
+    elif abs(working.weights[key] - view.map.weights[view.row, view.column]) > 5e-4:
+        caption = "The strongest of the heads and subwords in this cell"
+    title = f"{view.place._replace(head=head).name}: {looking} looks at {found}"
+    return Figure(lines, title=title, caption=caption)
 
 
 def _vectors(names: list[str], vectors: Matrix, canvas: Canvas) -> list[Text]:
@@ -81,21 +54,27 @@ def _vectors(names: list[str], vectors: Matrix, canvas: Canvas) -> list[Text]:
 
 
 def _steps(
-    view: View, working: Working, head: int, query: int, key: int, canvas: Canvas
+    view: MapView, working: WorkedRow, head: int, query: int, key: int, canvas: Canvas
 ) -> list[Text]:
     q, k = view.layer.query[head, query], view.layer.key[head, query, key]
     pairs = list(zip(q, k, strict=True))[: max(1, (canvas.width - 40) // 18)]
     terms = " + ".join(f"({a:.2f} * {b:.2f})" for a, b in pairs)
-    product, scaled = f"{working.products[key]:.3f}", f"{working.scaled[key]:.3f}"
+    product, weight = f"{working.products[key]:.3f}", f"{working.weights[key]:.3f}"
+    score = f"{working.scaled[key] + working.bias[key]:.3f}"
+    scaling = f"{product} * {view.layer.scale:.4g}" + " (no scaling)" * (view.layer.scale == 1)
+    if math.isclose(view.layer.scale, len(q) ** -0.5, rel_tol=1e-6):
+        scaling = f"{product} / sqrt({len(q)})"
+    if working.bias.any():
+        scaling += f" {working.bias[key]:+.3f} (position bias)"
     visible = view.layer.visible[query, key]
-    masked, weight = scaled if visible else "-inf", f"{working.weights[key]:.3f}"
+    masked = score if visible else "-inf"
     exponent = f"{masked} {-working.shift:+.3f}" if working.shift else masked
     fraction = f"{working.powers[key]:.4g} / {working.powers.sum():.4g}"
-    share = " ".join(f"{number:+.2f}" for number in working.shares[key, :3])
+    share = " ".join(f"{number:+.2f}" for number in working.weighted_values[key, :3])
     steps = [
         ("Multiply", f"{terms} + ... {len(q)} terms", product),
-        ("Scale", f"{product} / sqrt({len(q)})", scaled),
-        ("Mask", f"{scaled} + 0 (not hidden)" if visible else f"{scaled} - inf (hidden)", masked),
+        ("Scale", scaling, score),
+        ("Mask", f"{score} + 0 (not hidden)" if visible else f"{score} - inf (hidden)", masked),
         ("Softmax", f"exp({exponent}) / sum = {fraction}", weight),
         ("Mix", f"{weight} * value", f"{share} ..."),
     ]
@@ -107,16 +86,18 @@ def _steps(
     ]
 
 
-def _table(view: View, working: Working, query: int, key: int, canvas: Canvas) -> list[Text]:
+def _table(view: MapView, working: WorkedRow, query: int, key: int, canvas: Canvas) -> list[Text]:
     """The same five steps for every key, and the sums that tie them together."""
     names = [label(token, 12) for token in view.layer.columns.tokens]
     margin = max(4, widest(names))
-    heading = f"{'key':{margin}} {'product':>8} {'scaled':>7} {'mask':>4} {'exp':>9} {'weight':>6} "
+    bias = f" {'bias':>6}" * bool(working.bias.any())
+    scores = f"{'key':{margin}} {'product':>8} {'scaled':>7}{bias} {'mask':>4}"
+    heading = f"{scores} {'exp':>9} {'weight':>6} "
     room = canvas.width - len(heading)
     bar_width = max(0, min(12, room // 4))
-    output = working.shares.sum(axis=0)
+    output = working.weighted_values.sum(axis=0)
     shares = strips(
-        np.vstack([working.shares, output]),
+        np.vstack([working.weighted_values, output]),
         canvas.sized(room - bar_width - 1),
         top=2 * float(output.std()),
     )
@@ -124,9 +105,10 @@ def _table(view: View, working: Working, query: int, key: int, canvas: Canvas) -
     lines = [Text(f"{heading}{'':{bar_width}} weight * value", "dim")]
     for i in shown:
         mask = "0" if view.layer.visible[query, i] else "-inf"
+        added = f"{working.bias[i]:6.3f} " * bool(bias)
         numbers = (
             f"{padded(names[i], margin)} {working.products[i]:8.3f} {working.scaled[i]:7.3f} "
-            f"{mask:>4} {working.powers[i]:9.4g} {working.weights[i]:6.3f}"
+            f"{added}{mask:>4} {working.powers[i]:9.4g} {working.weights[i]:6.3f}"
         )
         drawn = bar(np.nan_to_num(working.weights[i]), bar_width, canvas.ascii_only)
         lines.append(
@@ -135,6 +117,6 @@ def _table(view: View, working: Working, query: int, key: int, canvas: Canvas) -
             )
         )
     name = "sum" if len(shown) == len(names) else f"sum of all {len(names)} keys"
-    sums = f"{name:{margin + 22}} {working.powers.sum():9.4g} {working.weights.sum():6.3f}"
+    sums = f"{name:{len(scores)}} {working.powers.sum():9.4g} {working.weights.sum():6.3f}"
     ending = "output".rjust(bar_width)[:bar_width]
     return [*lines, Text.assemble((sums, "bold"), (f" {ending} ", "dim"), shares[-1])]

@@ -1,5 +1,1 @@
-"""Eight lessons, each a Markdown file and a figure computed from the selected model."""
-
-from tui.screens.lessons.screen import LessonsScreen
-
-__all__ = ["LessonsScreen"]
+"""The lessons. Each is a Markdown file in text/, and a module of the same name in figures/."""

@@ -1,13 +1,11 @@
 """A lesson's text and the code that it names, drawn as figures: far quicker than widgets."""
 
-from rich.console import Console
 from rich.markdown import Markdown
 from rich.syntax import Syntax
-from rich.text import Text
 from rich.theme import Theme
 
-from tui.safe_text import printable
-from tui.screens.explorer.figure import Canvas, Figure
+from tui.render.canvas import Canvas
+from tui.render.figure import Figure
 from tui.screens.lessons.texts import Lesson, source_of
 
 
@@ -17,12 +15,8 @@ def reading(number: int, lesson: Lesson, canvas: Canvas) -> Figure:
         **dict.fromkeys(("markdown.item.bullet", "markdown.item.number"), canvas.series(0)),
         "markdown.code": canvas.series(1),
     }
-    console = Console(width=max(10, canvas.width - 1), theme=Theme(styles))
     page = Markdown(lesson.body, _code_theme(canvas), hyperlinks=False)
-    lines = [
-        Text.assemble(*((printable(part.text), part.style or "") for part in line))
-        for line in console.render_lines(page, pad=False)
-    ]
+    lines = canvas.sized(canvas.width - 1).rendered(page, Theme(styles))
     return Figure(lines, title=f"{number}. {lesson.title}")
 
 

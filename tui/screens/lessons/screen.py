@@ -1,6 +1,7 @@
 """The lessons: each one's text, its live figure, and the code that it names."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -10,17 +11,16 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
+from engine.analysis.questions import Analysis, Question, analyse
 from engine.errors import UserError
 from engine.runs import Run
-from tui.asking import sides
-from tui.screens.explorer.figure import Canvas, Figure
-from tui.screens.explorer.pane import Pane
-from tui.screens.explorer.question import Question, Study
-from tui.screens.explorer.sentence_screen import SentenceScreen, study_of
+from tui.render.figure import Drawing, Figure
+from tui.screens.lessons.figures import LessonFigure, figure_module
 from tui.screens.lessons.pages import listing, reading
-from tui.screens.lessons.painter import Painter
 from tui.screens.lessons.texts import FILES, read_lesson, teachers_folder
-from tui.widgets.figure import workbench
+from tui.screens.sentence import ListModels, SentenceScreen
+from tui.services.models import ModelService
+from tui.widgets.pane import Pane
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
@@ -37,36 +37,32 @@ def _first_sentence(model: str) -> str:
     return "I want the red book."
 
 
-def _measure(
-    question: Question, number: int, turn: int, translator: "Translator"
-) -> tuple[Study, Painter]:
-    from tui.screens.lessons.figures import FIGURES  # on the model thread, where torch belongs
-
-    study = study_of(question, translator)
-    return study, FIGURES[number - 1](translator, study, turn)
-
-
 class LessonsScreen(SentenceScreen):
     PANES = ("figure", "reading", "code")
     BINDINGS: ClassVar[list[BindingType]] = [
-        *(Binding(str(n), f"lesson({n})", f"Lesson {n}", show=False) for n in _NUMBERS),
+        *(Binding(str(n), f"lesson({n})", f"Lesson {n}", show=False) for n in _NUMBERS[:9]),
         Binding("pageup", "turn_page(-1)", "Previous lesson", show=False, priority=True),
         Binding("pagedown", "turn_page(1)", "Next lesson", priority=True),
         Binding("space", "turn_page(1)", show=False),
         Binding("tab", "next_pane(1)", "Text, code"),
-        Binding("left_square_bracket", "turn(-1)", "Previous head or layer", show=False),
-        Binding("right_square_bracket", "turn(1)", "Next head or layer", show=False),
-        Binding("enter", "run_experiment", "Run the warm-up experiment", show=False),
+        Binding("left_square_bracket", "vary(-1)", "Previous head or layer", show=False),
+        Binding("right_square_bracket", "vary(1)", "Next head or layer", show=False),
+        Binding("enter", "try_it", "Run the lesson's experiment", show=False),
     ]
 
-    def __init__(self, model: str, text: str | None = None) -> None:
+    def __init__(
+        self, model: str, line: str, models: ModelService, list_models: ListModels
+    ) -> None:
         tabs = {f"lesson({number})": str(number) for number in _NUMBERS}
-        super().__init__(model, Question(*sides(text or _first_sentence(model))), tabs, "figure")
+        question = Question.parse(line or _first_sentence(model))
+        super().__init__(model, question, tabs, models, list_models)
         self.number = 1
-        self.reading, self.figure = Pane("Text", "reading"), Pane("Figure", "figure")
+        self.reading = Pane("Text", "reading", has_cursor=True)
+        self.figure = Pane("Figure", "figure", has_cursor=True)
         self.code = Pane("In the code", "code")
-        self.painter: Painter | None = None
-        self._stop = self._turn = 0
+        self._measured: LessonFigure | None = None
+        self._cursor = self._variant = 0
+        self._enter_action = ""
 
     def compose_panes(self) -> ComposeResult:
         yield self.reading
@@ -76,38 +72,43 @@ class LessonsScreen(SentenceScreen):
         self._read()
 
     async def consult(self) -> None:
-        try:
-            measure = partial(_measure, self.question, self.number, self._turn)
-            study, painter = await self.compute(self.model, measure)
-        except UserError:
-            self._forget()
-            raise
-        self.heading.show(self.model, study, self.held)
-        self.painter = painter
-        self._stop_at(self._stop)
+        module = await self.models.submit(partial(figure_module, FILES[self.number - 1]))
+        self._enter_action, question, variant = (
+            getattr(module, "ON_ENTER", ""),
+            self.question,
+            self._variant,
+        )
 
-    def _forget(self) -> None:
-        self.painter = None
-        self.figure.clear()
+        def measure(translator: "Translator") -> tuple[Analysis, LessonFigure | None]:
+            analysis = analyse(translator, question)
+            return analysis, module.measure(translator, analysis, variant) if module else None
 
-    def _stop_at(self, stop: int) -> None:
-        if (painter := self.painter) is None:
-            return
-        self._stop = stop = max(0, min(stop, painter.stops - 1))
+        analysis, self._measured = await self.compute(self.model, measure)
+        self.heading.show(self.model, analysis, self.held)
+        self._move_to(self._cursor)
 
-        def paint(canvas: Canvas) -> Figure:
-            figure = painter.paint(stop, canvas)
-            figure.caption = painter.keys
-            return figure
+    def show_instead(self, drawing: Drawing) -> None:
+        self._measured = None
+        self.figure.retitle("Figure")
+        self.figure.show(drawing)
 
-        self.figure.show(paint)
+    def figure_will_change(self, key: str) -> bool:
+        return key != "space" and (self.pane == "figure" or key not in ("up", "down"))
+
+    def _move_to(self, cursor: int) -> None:
+        if measured := self._measured:
+            self._cursor = max(0, min(cursor, measured.positions - 1))
+            self.figure.retitle("Figure", measured.caption)
+            self.figure.show(
+                lambda canvas: replace(measured.draw(self._cursor, canvas), caption="")
+            )
 
     def _read(self) -> None:
-        """Afresh each time, so that a teacher's edit shows on coming back to its page."""
+        """Read each time, so that a teacher's edit shows on coming back to its page."""
         try:
             lesson = read_lesson(self.number, teachers_folder())
         except (UserError, OSError) as error:
-            workbench(self).tell(str(error), problem=True)
+            self.tell(str(error), problem=True)
             lesson = read_lesson(self.number, None)
         self.heading.select(f"lesson({self.number})")
         for pane, drawing in ((self.reading, partial(reading, self.number)), (self.code, listing)):
@@ -115,8 +116,8 @@ class LessonsScreen(SentenceScreen):
             pane.show(partial(drawing, lesson))
 
     def action_lesson(self, number: int) -> None:
-        self.number, self._stop, self._turn = number, 0, 0
-        self._forget()
+        self.number, self._cursor, self._variant, self._enter_action = number, 0, 0, ""
+        self.show_instead(lambda _: [])
         self.ask(self.question)
         self._read()
 
@@ -124,28 +125,28 @@ class LessonsScreen(SentenceScreen):
         if self.number + step in _NUMBERS:
             self.action_lesson(self.number + step)
 
-    def action_turn(self, step: int) -> None:
-        self._turn += step
+    def action_vary(self, step: int) -> None:
+        self._variant += step
         self.ask(self.question)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "run_experiment" or self.number == _NUMBERS[-1]
+        return action != "try_it" or bool(self._enter_action)
 
-    def action_run_experiment(self) -> None:
-        workbench(self).action_experiment()
+    async def action_try_it(self) -> None:
+        await self.run_action(self._enter_action)
 
     @on(Pane.Moved)
     def _moved(self, event: Pane.Moved) -> None:
-        if event.down or event.pane is self.code:
-            event.pane.scroll_relative(8 * event.right, event.down, animate=False)
+        if event.down:
+            event.pane.scroll_by(0, event.down)
         else:
-            self._stop_at(self._stop + event.right)
+            self._move_to(self._cursor + event.right)
 
     @on(Pane.Pointed)
     def _pointed(self, event: Pane.Pointed) -> None:
         match event.clicked, event.spot:
-            case True, int(stop) | (int(stop), int()):
-                self._stop_at(stop)
+            case True, int(cursor) | (int(cursor), int()):
+                self._move_to(cursor)
 
     def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
         pane = self.query_one(f"#{self.pane}", Pane)

@@ -16,7 +16,9 @@ from engine.progress import silent
 from tui.safe_text import printable_lines
 
 BUNDLED = Path(__file__).with_name("text")
-FILES = sorted(path.name for path in BUNDLED.glob("*.md"))
+FILES = sorted(
+    (path.name for path in BUNDLED.glob("*.md")), key=lambda name: int(name.partition("-")[0])
+)
 FOLDER_VARIABLE = "ATTENTUI_LESSONS"
 
 _LARGEST_FILE = 50_000  # bytes

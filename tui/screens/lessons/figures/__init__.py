@@ -1,23 +1,27 @@
-"""The lessons' figures. This package loads torch: import it on the model thread only.
+"""The lessons' figures: `heads.py` belongs to `text/4-heads.md`.
 
-Each function measures the model, there, and returns a painter that needs only plain numbers. Its
-third argument counts the presses of `]`, less those of `[`.
+A module has `measure(translator, analysis, variant) -> LessonFigure`, where `variant` counts the
+presses of `]` less those of `[`. It may name an action for the Enter key, as `ON_ENTER`. Modules
+are imported and measured on the model's thread, and only drawn on the screen's.
 """
 
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
+from typing import NamedTuple
 
-from engine.decoding.translator import Translator
-from tui.screens.explorer.question import Study
-from tui.screens.lessons.figures import attention, decoding, inputs, training
-from tui.screens.lessons.painter import Painter
+from tui.render.canvas import Canvas
+from tui.render.figure import Figure
 
-FIGURES: list[Callable[[Translator, Study, int], Painter]] = [
-    inputs.tokens,
-    inputs.embeddings,
-    attention.dot_product,
-    attention.heads,
-    decoding.masks,
-    decoding.beam,
-    training.wirings,
-    training.warm_up,
-]
+
+class LessonFigure(NamedTuple):
+    draw: Callable[[int, Canvas], Figure]  # given the cursor, which Left and Right move
+    positions: int  # how many the cursor has
+    caption: str = "Left, Right: token"
+
+
+def figure_module(file: str) -> ModuleType | None:
+    """The module for a lesson's file, such as "6-cross-attention.md". None if it has only text."""
+    name = file.removesuffix(".md").partition("-")[2].replace("-", "_")
+    return import_module(f"{__name__}.{name}") if find_spec(f"{__name__}.{name}") else None

@@ -1,0 +1,47 @@
+"""The cross-attention map, beside the beam as it grows."""
+
+from dataclasses import replace
+
+from rich.text import Text
+
+from engine.analysis.probes import beam_trace
+from engine.analysis.questions import Analysis
+from engine.decoding.results import DEFAULT_BEAM
+from engine.decoding.translator import Translator
+from tui.render.canvas import Canvas
+from tui.render.figure import (
+    Figure,
+    beside,
+    stacked,
+)
+from tui.safe_text import printable
+from tui.screens.explorer.big_map import big_map
+from tui.screens.explorer.map_view import MapView
+from tui.screens.lessons.figures import LessonFigure
+
+
+def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
+    places = analysis.all_maps("cross")
+    place = places[(places.index(analysis.aligned) + variant) % len(places)]
+    start, beams = MapView(analysis, place, subwords=True), beam_trace(translator, analysis.usual)
+
+    def listing(step: int, canvas: Canvas) -> list[Text]:
+        lines = [Text(f"The beam after {step + 1} token{'s' * (step > 0)}", "bold")]
+        for score, text, ended, wins in beams[step]:
+            text, room = printable(text) + " </s>" * ended, max(4, canvas.width - 8)
+            tail = text if len(text) <= room else "~" + text[1 - room :]
+            line = (f"{score:5.2f} ", canvas.series(0)), "* " if wins else "  ", tail
+            lines.append(Text.assemble(*line))
+        return lines
+
+    def draw(cursor: int, canvas: Canvas) -> Figure:
+        step, view = min(cursor, len(beams) - 1), start.at_strongest(cursor)
+        half = canvas.sized(canvas.width * 4 // 9)
+        count = max(1, (canvas.height - 1) // (DEFAULT_BEAM + 2))
+        shown = [listing(i, half) for i in range(max(0, step + 1 - count), step + 1)]
+        ending = "* leads to the winner" if beams[-1][0].ended else "* leads to the best"
+        steps = stacked(*shown, [Text(ending, "dim")], gap=1)
+        drawn = big_map(view, canvas.sized(canvas.width - half.width - 2))
+        return replace(beside(drawn, steps), title=drawn.title)
+
+    return LessonFigure(draw, max(len(beams), len(start.map.rows)), "Left, Right: step   [ ]: head")

@@ -1,0 +1,64 @@
+"""This model's warm-up, and the first gradients of two untrained models."""
+
+from importlib import import_module
+
+import numpy as np
+from rich.text import Text
+
+from engine.analysis.probes import untrained_gradients
+from engine.analysis.questions import ARCHITECTURES, Analysis
+from engine.config.schema import Config, TrainingConfig
+from engine.decoding.translator import Translator
+from engine.experiments import WARMUP_SETTINGS
+from engine.training.schedule import Schedule
+from tui.render.canvas import Canvas
+from tui.render.experiment import gradient_columns
+from tui.render.figure import Figure, beside, stacked
+from tui.render.plot import Curve, plot
+from tui.screens.lessons.figures import LessonFigure
+
+ON_ENTER = "app.experiment"
+
+
+def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
+    import_module("plotext")  # on this thread, so that the first drawing does not delay a key
+    training, sizes = analysis.config.training, translator.model.sizes
+    steps, factors = _early_rates(training)
+    seed = training.seed + variant
+    gradients = {
+        name: untrained_gradients(
+            Config.of(WARMUP_SETTINGS | {"arch": arch}).model, sizes, analysis.xray.sentence, seed
+        )
+        for arch, name in ARCHITECTURES.items()
+    }
+    warming = f"{training.warmup:,} steps of warm-up" if training.warmup else "no warm-up"
+
+    def draw(_cursor: int, canvas: Canvas) -> Figure:
+        tall = canvas.height >= 20 or canvas.width < 70
+        each = canvas if tall else canvas.sized(canvas.width // 2 - 1)
+        curves = [Curve(steps, factors, canvas.series(2))]
+        height = max(5, min(14, canvas.height - (14 if tall else 3)))
+        rates = [
+            Text(f"This model: {warming}", "bold"),
+            Text("share of the peak rate, by step", "dim"),
+            plot(curves, each.width, height, ascii_only=canvas.ascii_only),
+        ]
+        columns = [(name, gradients[name], canvas.series(i)) for i, name in enumerate(gradients)]
+        heading = Text("Untrained: gradient on this sentence", "bold")
+        bars = stacked(heading, gradient_columns(columns, each))
+        both = stacked(rates, bars, gap=1) if tall else beside(rates, bars)
+        invitation = Text(" Enter: run the experiment ", f"bold reverse {canvas.series(1)}")
+        figure = stacked(both, [invitation], gap=tall)
+        figure.title = "The first steps of training"
+        return figure
+
+    return LessonFigure(draw, 1, "[ ]: other random weights")
+
+
+def _early_rates(training: TrainingConfig) -> tuple[np.ndarray, np.ndarray]:
+    """The rate over three times the warm-up. Decay shows only under a budget of steps."""
+    last = min(max(3 * training.warmup, 60), training.steps or 2**31)
+    steps = np.unique(np.linspace(1, last, 120).round())
+    schedule = Schedule(training, steps_per_epoch=1)
+    spent = (steps - 1) / (training.steps or np.inf)
+    return steps, np.array(list(map(schedule.rate_factor, steps, spent)))

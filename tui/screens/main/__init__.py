@@ -1,0 +1,1 @@
+"""The main screen: the runs' status and curves, and the REPL."""

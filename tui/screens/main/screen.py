@@ -1,0 +1,244 @@
+"""The main screen: where the runs stand, their curves, and the REPL."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import BindingType
+from textual.containers import Horizontal, Vertical
+
+from engine.errors import UserError
+from engine.experiments import start_demo
+from engine.runs import Run
+from engine.runs.metrics import PLOTS
+from engine.runs.registry import find_model
+from engine.runs.view import RunView
+from engine.system import machine
+from engine.system.paths import PRETRAINED
+from tui.commands import COMMANDS, one_of
+from tui.render.canvas import Canvas
+from tui.render.curves import PlotOptions
+from tui.render.entries import Entry, note
+from tui.render.experiment import gradient_columns
+from tui.render.figure import Figure, stacked
+from tui.render.status import details, status_lines
+from tui.screens.live import LiveScreen
+from tui.screens.main.repl import Repl
+from tui.screens.main.transcript import Transcript
+from tui.services.models import ModelService
+from tui.services.run_monitor import RunMonitor
+from tui.widgets.chart import Chart
+from tui.widgets.figure_view import FigureView
+from tui.widgets.key_bar import KeyBar
+from tui.widgets.pane import Pane
+
+_FRAME_ROWS = 4  # the REPL's border and prompt, and the footer
+_SHORTEST_CHART = 4
+_LIVE = ("preparing", "training", "paused")
+_RESUMABLE = ("paused", "stopped", "dead")
+
+
+class MainScreen(LiveScreen[None]):
+    AUTO_FOCUS = "Prompt"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        command.binding(on_main_screen=True) for command in COMMANDS.values()
+    ]
+
+    def __init__(
+        self, runs: Sequence[Run], models: ModelService, monitor: RunMonitor, options: PlotOptions
+    ) -> None:
+        super().__init__(runs, monitor)
+        self.model = str(runs[-1].path) if runs else PRETRAINED
+        self.repl = Repl(models)
+        self._status, self._details = FigureView(id="status"), FigureView(id="details")
+        self._charts = [Chart(plot, options) for plot in PLOTS]
+        self._chart_row = Horizontal(*self._charts, id="charts")
+        self._pinned = Pane("Pinned", "pinned")
+        self._gradients = Pane("Gradient norm by layer", "gradients")
+        self._entry_rows = 1
+        self._noted: set[Run] = set()  # the runs whose corpus notes have been shown
+
+    @property
+    def selected(self) -> Run | None:
+        return next((run for run in self.runs if str(run.path) == self.model), None)
+
+    def compose(self) -> ComposeResult:
+        yield from (self._status, self._details, self._chart_row)
+        yield Horizontal(self.repl, Vertical(self._pinned, self._gradients, id="side"), id="desk")
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.set_class(not self.runs, "-no-runs")
+        self.repl.transcript.greet(first_time=not self.runs)
+
+    def open(self, runs: Sequence[Run], selected: Run | None = None) -> None:
+        """Overlay these runs, and translate with one of them: by default, the last."""
+        self.runs = list(runs)
+        self.model = str((selected or runs[-1]).path)
+        self.repl.transcript.shorten_greeting()
+        self.reload()
+
+    def holds(self, event: events.Key | events.Paste) -> bool:
+        """Letters only go into the prompt, so they need not wait for the command before them."""
+        return not (isinstance(event, events.Key) and event.is_printable) and super().holds(event)
+
+    def tell(self, message: str, problem: bool = False) -> None:
+        if self.is_active and self.maximized in (None, self.repl):
+            self.repl.say(message, "error" if problem else "")
+        else:
+            super().tell(message, problem)
+
+    def show(self) -> None:
+        if self.selected and self.selected not in self.views:  # it has been deleted
+            self.repl.say(f"{self.selected.name} is gone.")
+            self.model = str(list(self.views)[-1].path) if self.views else PRETRAINED
+        self.runs, views = list(self.views), list(self.views.values())
+        chosen = self.views[self.selected] if self.selected else None
+        self.set_class(not views, "-no-runs")
+        self.repl.follow(self.model, chosen)
+        self._show_corpus_notes()
+        self._status.show(partial(status_lines, views, chosen) if views else _no_runs)
+        if views:
+            view = chosen or views[-1]
+            training = any(each.status.state == "training" for each in views)
+            load = machine.load(view.status.gpu_uuid) if training else None
+            self._details.show(partial(details, view, load))
+            self._pinned.show(partial(_pinned, view))
+            self._gradients.show(partial(_gradients, view, views.index(view)))
+            for chart in self._charts:
+                chart.follow(views)
+        self._share_rows()
+
+    def on_transcript_grew(self, event: Transcript.Grew) -> None:
+        self._entry_rows = event.rows
+        self._share_rows()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.call_after_refresh(self.repl.transcript.reveal)
+
+    def on_key(self, event: events.Key) -> None:
+        """Letters are for typing sentences, whichever pane has the focus."""
+        if event.is_printable and event.character:
+            if self.maximized is not self.repl:
+                self.minimize()
+            self.set_focus(self.repl.prompt)
+            self.repl.prompt.insert_text_at_cursor(event.character)
+
+    def zoom(self, argument: str) -> None:
+        panes = {pane.id or "": pane for pane in self.query(".pane")}
+        pane = panes[one_of(argument, list(panes), "zoom")]
+        self.maximize(pane, container=False)
+        self.set_focus(self.repl.prompt if pane is self.repl else pane)
+
+    def minimize(self) -> None:
+        super().minimize()
+        self.set_focus(self.repl.prompt)
+
+    def do_gradients(self, _: str) -> None:
+        if not self.runs:
+            raise UserError("Gradients belong to a run. Start one with /demo or /new.")
+        if self.maximized is self._gradients:
+            self.minimize()
+        else:
+            self.zoom("gradients")
+
+    async def do_demo(self, _: str) -> None:
+        self.open(await asyncio.to_thread(start_demo, None, self.monitor.runs_dir))
+
+    async def do_model(self, argument: str) -> None:
+        if argument:
+            found = await asyncio.to_thread(find_model, argument, self.monitor.runs_dir)
+            if isinstance(found, Run):
+                self.runs = list(dict.fromkeys([*self.runs, found]))
+            path = found.path if isinstance(found, Run) else found
+            self.model = PRETRAINED if argument == PRETRAINED else str(path)
+        elif self.runs:
+            ring = [PRETRAINED, *(str(run.path) for run in self.runs)]
+            self.model = ring[ring.index(self.model) - 1 if self.model in ring else -1]
+        else:
+            raise UserError("No run is open. Name a model, as in /model NAME, or see /runs.")
+        self.views = await asyncio.to_thread(self.read, self.runs)
+        self.show()
+        if self.repl.last_line:
+            self.repl.ask(self.repl.last_line)
+
+    def do_pause(self, argument: str) -> None:
+        self._control("pause", argument)
+
+    def do_resume(self, argument: str) -> None:
+        self._control("resume", argument)
+
+    def do_stop(self, argument: str) -> None:
+        self._control("stop", argument)
+
+    def do_delete(self, _: str) -> None:
+        self._control("delete", "")
+
+    def _control(self, verb: str, argument: str) -> None:
+        if argument == "all":
+            states = _RESUMABLE if verb == "resume" else _LIVE
+            runs, argument = [run for run in self.runs if run.status().state in states], ""
+            if not runs:
+                raise UserError(f"There is nothing to {verb}.")
+        elif argument and verb != "resume":
+            raise UserError(f"/{verb} takes only `all`. Choose a run with /model or /runs.")
+        elif self.selected is None:
+            raise UserError(f"There is no run selected to {verb}. Choose one with /model or /runs.")
+        else:
+            runs = [self.selected]
+        self.control(verb, runs, argument)
+
+    def _show_corpus_notes(self) -> None:
+        """Once for each run, as soon as it has read its corpus. Runs on one corpus share them."""
+        facts = {run: view.corpus for run, view in self.views.items() if view.corpus}
+        shown = [(facts[run].name, facts[run].notes) for run in self._noted & facts.keys()]
+        for corpus in facts.values():
+            if corpus.notes and (corpus.name, corpus.notes) not in shown:
+                shown.append((corpus.name, corpus.notes))
+                self.repl.say("\n".join([f"Corpus {corpus.name}:", *corpus.notes]), "warning")
+        self._noted |= facts.keys()
+
+    def _share_rows(self) -> None:
+        """Shrink the plots, and then hide the details, until the newest translation fits."""
+        width, height = self.size
+        status, extra = (len(each.draw(width - 2).lines) for each in (self._status, self._details))
+        spare = height - _FRAME_ROWS - status - max(self._entry_rows, 2)
+        preferred = max(_SHORTEST_CHART, height * 2 // 5)
+        with_details = spare - extra >= min(preferred, 7)
+        rows = min(spare - extra * with_details, preferred)
+        self._details.set_class(not with_details, "-squeezed")
+        self._chart_row.set_class(rows < _SHORTEST_CHART, "-squeezed")
+        self._chart_row.styles.height = max(rows, _SHORTEST_CHART)
+
+
+def _gradients(view: RunView, index: int, canvas: Canvas) -> Figure:
+    """Each layer's gradient norm at the first step, and at the latest that recorded them."""
+    records = view.history.gradients
+    columns = [
+        (f"step {record.step}", record.layer_grad_norms or {}, canvas.series(index))
+        for record in (records[:1] + records[1:][-1:])
+    ]
+    return gradient_columns(columns, canvas)
+
+
+def _pinned(view: RunView, canvas: Canvas) -> Figure:
+    if not view.pins:
+        hint = "/pin keeps the last sentence here, retranslated at each evaluation."
+        return note(hint, "", canvas)
+    latest = {record.source: record for record in view.history.pinned}
+    entries = [
+        Entry(source, latest[source].translation, f"step {latest[source].step}")
+        if source in latest
+        else Entry(source, notices=["Translated at the next evaluation."])
+        for source in view.pins
+    ]
+    return stacked(entry.draw(canvas) for entry in entries)
+
+
+def _no_runs(canvas: Canvas) -> Text:
+    key = COMMANDS["demo"].key_name, f"bold {canvas.tone('primary')}"
+    return Text.assemble(("No run is open. ", "dim"), key, (" starts training.", "dim"))

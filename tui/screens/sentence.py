@@ -1,0 +1,251 @@
+"""What the explorer and the lessons share: a sentence to type, and a model to keep up with."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from textual import events, on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.command import CommandListItem, SimpleCommand, SimpleProvider
+from textual.containers import Container
+from textual.markup import escape
+from textual.worker import Worker
+
+from engine.analysis.questions import Question
+from engine.errors import UserError
+from tui.render.entries import note
+from tui.render.figure import Drawing, Figure
+from tui.safe_text import printable
+from tui.screens.base import BACKGROUND, BaseScreen, wait_briefly
+from tui.screens.dialogs import Palette
+from tui.services.models import ModelService, describe
+from tui.services.saving import Kind, save_figure
+from tui.widgets.heading import Heading, model_name
+from tui.widgets.key_bar import KeyBar
+
+if TYPE_CHECKING:
+    from engine.decoding.translator import Translator
+
+T = TypeVar("T")
+
+FOLLOW_SECONDS = 2.0
+
+ListModels = Callable[[], list[tuple[str, str]]]  # each model's label and path
+
+_FIGURE_KEYS = {"left", "right", "up", "down", "enter", "ctrl+s", "alt+c", "[", "]", " ", "-", "0"}
+
+
+class SentenceScreen(BaseScreen[None]):
+    """Letters always begin a sentence, so every action has a digit, a sign or Ctrl."""
+
+    AUTO_FOCUS = ""
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (116, "-medium"), (150, "-wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "-flat"), (18, "-short"), (44, "-tall")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back", "Back"),
+        Binding("tab", "next_pane(1)", show=False),
+        Binding("shift+tab", "next_pane(-1)", show=False),
+        Binding("backspace", "edit", "Edit the sentence", show=False),
+        Binding("ctrl+f", "app.perform('zoom')", "Fill"),
+        Binding("ctrl+s", "save", "Save"),
+        Binding("ctrl+o", "choose_model", "Model"),
+        Binding("equals_sign", "hold", "Hold or follow a training run's weights", show=False),
+    ]
+    PANES: ClassVar[Sequence[str]]  # their ids, in the order of Tab
+
+    def __init__(
+        self,
+        model: str,
+        question: Question,
+        tabs: dict[str, str],
+        models: ModelService,
+        list_models: ListModels,
+    ) -> None:
+        super().__init__()
+        self.models, self.list_models = models, list_models
+        self.model, self.question, self.pane = model, question, self.PANES[0]
+        self.heading = Heading(tabs)
+        self.held = False
+        self._weights: dict[str, Translator] = {}  # what each model's figures were made from
+        self._work: Worker[None] | None = None
+        self._answered = asyncio.Event()  # clear while the user waits for the model
+
+    def compose(self) -> ComposeResult:
+        yield self.heading
+        yield Container(*self.compose_panes(), id="panes", classes=f"-on-{self.pane}")
+        yield KeyBar(compact=True)
+
+    def compose_panes(self) -> ComposeResult:
+        raise NotImplementedError
+
+    async def consult(self) -> None:
+        """Put the question to the model, and show what comes back."""
+        raise NotImplementedError
+
+    def show_instead(self, drawing: Drawing) -> None:
+        """Forget the model's answer, and put this in the place of its figures."""
+        raise NotImplementedError
+
+    def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
+        raise NotImplementedError
+
+    def models_shown(self) -> list[str]:
+        return [self.model]
+
+    @on(events.Mount)
+    async def _first_question(self) -> None:
+        self.heading.write(self.question.line)
+        self.heading.wait_for(self.model)
+        self.action_show(self.pane)
+        self.ask(self.question)
+        self.set_interval(FOLLOW_SECONDS, self._follow)
+        await wait_briefly(self._answered.wait())
+
+    # Keeping up with the model
+
+    @property
+    def busy(self) -> bool:
+        return self._work is not None and not self._work.is_finished
+
+    def holds(self, event: events.Key | events.Paste) -> bool:
+        """Keys that act on a figure wait for the model to give it. The others never do."""
+        if isinstance(event, events.Key) and self.focused is not self.heading.input:
+            on_figure = not _FIGURE_KEYS.isdisjoint((event.key, event.character))
+            if on_figure and not self._answered.is_set() and self.figure_will_change(event.key):
+                return True
+        return super().holds(event)
+
+    def figure_will_change(self, key: str) -> bool:
+        """Whether the answer that is on its way matters to this key."""
+        return True
+
+    def ask(self, question: Question) -> None:
+        self.question = question
+        self._answered.clear()
+        self._work = self.run_worker(self._consult_or_explain, group=BACKGROUND, exclusive=True)
+
+    async def compute(self, model: str, fn: "Callable[[Translator], T]") -> T:
+        """`fn` of a model's newest weights, or of those that are being held."""
+
+        def job(newest: "Translator") -> T:
+            if not self.held or model not in self._weights:
+                self._weights[model] = newest
+            return fn(self._weights[model])
+
+        return await self.models.call(model, job)
+
+    async def _consult_or_explain(self) -> None:
+        try:
+            await self.consult()
+        except Exception as error:  # a user's own model may give numbers of any shape
+            message = str(error) if isinstance(error, UserError) else describe(error)
+            first, _, more = message.partition("\n")
+            self.heading.explain(first)
+            self.show_instead(partial(note, more, "error"))
+        self._answered.set()
+
+    def _follow(self) -> None:
+        if self.is_active and not self.busy:
+            self._work = self.run_worker(self._catch_up, group=BACKGROUND, exclusive=True)
+
+    async def _catch_up(self) -> None:
+        for model in self.models_shown():
+            if self.held and model in self._weights:
+                continue
+            with suppress(UserError):  # it has no weights yet
+                await self.models.preload(model)
+                newest = await self.models.call(model, lambda translator: translator)
+                if newest is not self._weights.get(model):
+                    await self._consult_or_explain()
+                    return
+
+    def action_hold(self) -> None:
+        self.held = not self.held
+        self.ask(self.question)
+
+    def action_choose_model(self) -> None:
+        self.choose_model("Which model?", self.use_model)
+
+    def choose_model(self, prompt: str, chosen: Callable[[str], None]) -> None:
+        choices = self.list_models()
+        self.offer(prompt, ((name, partial(chosen, model)) for name, model in choices))
+
+    def use_model(self, model: str) -> None:
+        self.model = model
+        self.heading.wait_for(model)
+        self.ask(Question(self.question.text, self.question.target))
+
+    def offer(self, prompt: str, choices: Iterable[tuple[str, Callable[[], None]]]) -> None:
+        commands: list[CommandListItem] = [
+            SimpleCommand(escape(printable(name)), act) for name, act in choices
+        ]
+        provider: Any = SimpleProvider(self, commands)  # Textual's own search_commands does this
+        self.app.push_screen(Palette([provider], placeholder=prompt))
+
+    # Typing
+
+    def _begin(self, text: str) -> None:
+        self.action_edit()
+        self.heading.write(text)
+
+    def action_edit(self) -> None:
+        self.minimize()
+        self.set_focus(self.heading.input)
+
+    def on_key(self, event: events.Key) -> None:
+        character = event.character or ""
+        if (character.isalpha() or character in ("¿", "¡", '"')) and "+" not in event.key:
+            self._begin(character)
+
+    def on_input_submitted(self) -> None:
+        self.action_show(self.pane)
+        self.ask(replace(Question.parse(self.heading.input.value), off=self.question.off))
+
+    def on_paste(self, event: events.Paste) -> None:
+        self._begin(" ".join(event.text.split()))
+
+    # Panes
+
+    def action_show(self, pane: str) -> None:
+        self.set_pane(pane)
+        widget = self.query_one(f"#{pane}")
+        if self.maximized is not None:
+            self.maximize(widget, container=False)
+        self.set_focus(widget, scroll_visible=False)
+
+    def set_pane(self, pane: str) -> None:
+        """Where they do not all fit, the stylesheet shows the panes that go with this one."""
+        if pane != self.pane:
+            self.query_one("#panes").set_classes(f"-on-{pane}")
+            self.pane = pane
+
+    def on_descendant_focus(self) -> None:
+        if self.focused and (pane := self.focused.id) and pane in self.PANES:
+            self.set_pane(pane)
+
+    def action_next_pane(self, step: int) -> None:
+        here = self.PANES.index(self.pane) if self.pane in self.PANES else 0
+        typing = self.focused is self.heading.input
+        self.action_show(self.pane if typing else self.PANES[(here + step) % len(self.PANES)])
+
+    def action_back(self) -> None:
+        if self.focused is self.heading.input:
+            self.heading.write(self.question.line)
+            self.action_show(self.pane)
+        else:
+            self.dismiss()
+
+    def action_save(self) -> None:
+        saves = [("Text", partial(self._save, "txt")), ("SVG", partial(self._save, "svg"))]
+        self.offer("Save this figure as...", saves)
+
+    def _save(self, kind: Kind) -> None:
+        if saved := self.figure_to_save(colourless=kind == "txt"):
+            name, figure = saved
+            save_figure(self.app, figure, f"{model_name(self.model)} {name}", kind)
+        else:
+            self.notify("There is no figure to save yet.")
