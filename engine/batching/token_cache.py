@@ -1,4 +1,4 @@
-"""A corpus as token ids, cached on disk and memory-mapped, so that it is read and cut up once."""
+"""A corpus as token ids, cached on disk and memory-mapped, so that it is tokenized once."""
 
 import gc
 import hashlib
@@ -37,7 +37,7 @@ _PAIRS_AT_ONCE = 20_000
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """A list for each sentence sets off full collections, which are slow and find nothing."""
+    """Making a list for each sentence triggers full garbage collections, which are slow."""
     was_on = gc.isenabled()
     gc.disable()
     try:

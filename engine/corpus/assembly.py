@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from engine.corpus.cleaning import Sifted, sift
+from engine.corpus.cleaning import Filtered, filter_rows
 from engine.corpus.records import Corpus, Pair, Reading, Reason, Report
 from engine.errors import UserError
 from engine.progress import Progress
@@ -27,10 +27,10 @@ def assemble(
 ) -> Corpus:
     from engine.corpus.splitting import seeded_split  # NumPy stays out of the import path.
 
-    sifted = _sift_files(readings)
-    splits = {split: found.kept for split, found in sifted.items()}
-    pairs = [pair for found in sifted.values() for pair in found.kept]
-    dropped = tuple(drop for found in sifted.values() for drop in found.dropped)
+    filtered = _filter_files(readings)
+    splits = {split: found.kept for split, found in filtered.items()}
+    pairs = [pair for found in filtered.values() for pair in found.kept]
+    dropped = tuple(drop for found in filtered.values() for drop in found.dropped)
 
     seeded: tuple[str, ...] = ()
     if "train" in splits and "dev" not in splits:  # Training cannot do without a dev set.
@@ -47,22 +47,22 @@ def assemble(
         seeded_splits=seeded,
     )
     train, dev, test = (splits.get(split, []) for split in _SPLITS)
-    lines = {split: found.usable for split, found in sifted.items()}
+    lines = {split: found.usable for split, found in filtered.items()}
     return _CorpusWithLines(
         name, *parts[0].languages, synthetic, train, dev, test, pairs, report, lines=lines
     )
 
 
-def _sift_files(readings: dict[str, tuple[str, Reading]]) -> dict[str, Sifted]:
+def _filter_files(readings: dict[str, tuple[str, Reading]]) -> dict[str, Filtered]:
     """The train file is read last, so that the dev and test pairs can be left out of it."""
-    sifted: dict[str, Sifted] = {}
+    filtered: dict[str, Filtered] = {}
     for split in sorted(readings, key=lambda split: split == "train"):
         file, reading = readings[split]
         if split == "train":
-            held_out = [pair for found in sifted.values() for pair in found.kept]
-            found = sift(reading.rows, file, keep_duplicates=False, held_out=held_out)
+            held_out = [pair for found in filtered.values() for pair in found.kept]
+            found = filter_rows(reading.rows, file, keep_duplicates=False, held_out=held_out)
         else:  # Repeats stay in a given dev or test set, so that scores compare with other people's
-            found = sift(reading.rows, file, keep_duplicates=True)
+            found = filter_rows(reading.rows, file, keep_duplicates=True)
         if not found.kept:
             if any(drop.reason == Reason.HELD_OUT for drop in found.dropped):
                 raise UserError(
@@ -74,5 +74,5 @@ def _sift_files(readings: dict[str, tuple[str, Reading]]) -> dict[str, Sifted]:
                 f"{file} has no usable sentence pairs (found {counts or 'no lines'}). "
                 "Check the file."
             )
-        sifted[split] = found
-    return {split: sifted[split] for split in _SPLITS if split in sifted}
+        filtered[split] = found
+    return {split: filtered[split] for split in _SPLITS if split in filtered}

@@ -18,7 +18,7 @@ _AS_SPACE = re.compile("[\x00-\x1f\x7f-\xa0\u202f\u2028\u2029\ud800-\udfff]")
 _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}--\p{Variation_Selector}]+", regex.VERSION1)
 
 
-class Sifted(NamedTuple):
+class Filtered(NamedTuple):
     usable: list[Pair]  # every row that holds a pair, in order
     kept: list[Pair]  # the same, without duplicates and held-out pairs
     dropped: list[Dropped]
@@ -40,9 +40,9 @@ def sentence_key(sentence: str) -> str:
     return _NOT_LETTERS.sub("", letters) or letters
 
 
-def sift(
+def filter_rows(
     rows: Iterable[Row], file: str, keep_duplicates: bool, held_out: Iterable[Pair] = ()
-) -> Sifted:
+) -> Filtered:
     """Sort rows into pairs to keep and the rest, which include any pair in `held_out`."""
     held_out_targets: dict[str, set[str]] = defaultdict(set)
     for source, target in held_out:
@@ -79,4 +79,4 @@ def sift(
             examples[reason].append(line)
     reasons = [reason for reason in Reason if counts[reason]]
     dropped = [Dropped(why, file, counts[why], tuple(examples[why])) for why in reasons]
-    return Sifted(usable, kept, dropped)
+    return Filtered(usable, kept, dropped)

@@ -25,7 +25,7 @@ from engine.system.files import write_json
 
 # What may change when a run is resumed: the rest would make it another run.
 RESUMABLE = (*BUDGETS, "data", "device", "devices", "precision", "threads", "accumulate")
-_OPEN_HARDWARE: Settings = {"device": "auto", "devices": None, "precision": "auto", "threads": None}
+_AUTO_HARDWARE: Settings = {"device": "auto", "devices": None, "precision": "auto", "threads": None}
 
 
 def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
@@ -159,7 +159,7 @@ def _checked_changes(run: Run, changes: Settings) -> Settings:
     if "data" in changes:
         changes["data"] = locate(changes["data"])
     if "device" in changes or "devices" in changes:
-        changes = _OPEN_HARDWARE | changes
+        changes = _AUTO_HARDWARE | changes
     settings = checked(merged(run.settings(), changes))
     if facts := run.corpus():
         _refuse_changed_corpus(Config.of(settings).data, facts)
@@ -175,7 +175,7 @@ def _refuse_changed_corpus(data: DataConfig, facts: CorpusFacts) -> None:
 
 
 def _save_changes(run: Run, changes: Settings) -> None:
-    """In the manifest too: it is what the run falls back on when its hardware is not there."""
+    """Also in the manifest, whose settings are used if the recorded hardware is missing."""
     manifest = run.manifest()
     if run.config_file.exists():
         write_json(run.config_file, merged(run.settings(), changes))

@@ -118,6 +118,8 @@ def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
         corpus = plan.corpus(progress)
         keep_cached(corpus.folder, run)
         seen = seen_by_run(run, progress)
+        if (facts := corpus.facts()).train_pairs != plan.facts.train_pairs:
+            plan = dataclasses.replace(plan, facts=facts)  # an upgrade has changed what is left out
     else:
         plan, corpus = make_plan(run.settings(), progress, sharing, run)
         seen = plan.inherited or SeenSentences.of([])

@@ -131,6 +131,20 @@ def test_a_released_run_did_train_on_the_pairs_that_are_now_left_out(train, runs
     assert seen_by_run(run).contains(dev).sum() == 5
 
 
+def test_a_resumed_run_is_told_when_an_upgrade_leaves_more_pairs_out(
+    attentui, train, tmp_path, monkeypatch
+):
+    write(tmp_path / "given" / "train.tsv", cats(range(40)))
+    data = write(tmp_path / "given" / "dev.tsv", cats(range(35, 45))).parent
+    with monkeypatch.context() as before:
+        before.setenv("ATTENTUI_CACHE", str(tmp_path / "old cache"))
+        before.setattr("engine.corpus.cleaning.sentence_key", lambda _: object())  # no two alike
+        assert "40 pairs" in train("--name", "a", "--data", data).out
+    result = attentui("resume", "a", "--steps", 1)
+    assert "35 pairs" in result.out
+    assert "Left out 5 lines" in result.err and "tokens" not in result.err
+
+
 def test_a_damaged_record_is_named(evaluate, own_run):
     own_run.seen_file.write_bytes(own_run.seen_file.read_bytes()[:-40])
     assert "seen.npz is damaged" in evaluate("--model", "mine").refusal

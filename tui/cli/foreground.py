@@ -32,27 +32,27 @@ def assisted() -> bool:
 
 
 def train_here(run: Run, changes: Mapping[str, Any] | None = None) -> None:
-    narrator = Narrator(run)
+    printer = ProgressPrinter(run)
     # A thread prints, so that a stalled connection or a full pipe never holds training up.
-    with ThreadPoolExecutor(1) as printer, _signal_received() as received:
+    with ThreadPoolExecutor(1) as thread, _signal_received() as received:
 
         def report(status: Status) -> None:
-            printer.submit(narrator.follow, status)
+            thread.submit(printer.follow, status)
 
         ending = work(run, claim(run, changes), report)
         number = received()
-    narrator.conclude(ending)
+    printer.conclude(ending)
     if number and ending.state == "stopped":
         raise typer.Exit(128 + number)
 
 
-class Narrator:
+class ProgressPrinter:
     """Turns a run's statuses, several a second, into a few lines worth reading."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
         self._previous = Status()
-        self._began = self._spoke = time.monotonic()
+        self._began = self._last_printed = time.monotonic()
 
     def follow(self, status: Status) -> None:
         previous, self._previous = self._previous, status
@@ -66,7 +66,7 @@ class Narrator:
             show_progress("", None)
             previous = status if status.step else previous
             if status.state != "failed" and status.plan:
-                self._introduce(status)
+                self._print_plan(status)
         elif status.live and status.message and status.message != previous.message:
             warn(status.message)
         if status.state == "paused" and previous.state != "paused":
@@ -74,7 +74,7 @@ class Narrator:
         elif status.dev_step != previous.dev_step:
             self._say(progress_line(status, evaluated=True))
         elif status.step > previous.step and self._due():
-            self._spoke = time.monotonic()
+            self._last_printed = time.monotonic()
             self._say(progress_line(status, evaluated=False))
 
     def conclude(self, status: Status) -> None:
@@ -91,7 +91,7 @@ class Narrator:
         else:
             self._say(f"Go on: attentui resume {address(self._run)}")
 
-    def _introduce(self, status: Status) -> None:
+    def _print_plan(self, status: Status) -> None:
         if corpus := self._run.corpus():
             direction = f"{corpus.source_language}-{corpus.target_language}"
             self._say(f"{self._run.name}: {corpus.name}, {direction}, {corpus.train_pairs:,} pairs")
@@ -104,10 +104,10 @@ class Narrator:
             warn(status.message)
 
     def _due(self) -> bool:
-        """Lines thin out as a run grows long."""
+        """Whether to print a progress line now. The longer the run, the longer the gaps."""
         now = time.monotonic()
         gap = min((now - self._began) / 20, _MOST_SECONDS_BETWEEN_LINES)
-        return now - self._spoke >= max(gap, _LEAST_SECONDS_BETWEEN_LINES)
+        return now - self._last_printed >= max(gap, _LEAST_SECONDS_BETWEEN_LINES)
 
     def _say(self, line: str) -> None:
         write_or_drop(sys.stdout, printable(line) + "\n")
@@ -127,14 +127,14 @@ def progress_line(status: Status, evaluated: bool) -> str:
 
 @contextmanager
 def _signal_received() -> Iterator[Callable[[], int | None]]:
-    """The worker handles signals itself. This overhears which came first, for the exit status."""
-    heard, told = os.pipe()
-    for end in (heard, told):
+    """The worker handles signals itself. This only notes the first, for the exit status."""
+    read_end, write_end = os.pipe()
+    for end in (read_end, write_end):
         os.set_blocking(end, False)
-    previous = signal.set_wakeup_fd(told)
-    with os.fdopen(heard, "rb", buffering=0) as numbers:
+    previous = signal.set_wakeup_fd(write_end)
+    with os.fdopen(read_end, "rb", buffering=0) as numbers:
         try:
             yield lambda: next(iter(numbers.read(1) or b""), None)
         finally:
             signal.set_wakeup_fd(previous)
-            os.close(told)
+            os.close(write_end)
