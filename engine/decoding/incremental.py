@@ -1,68 +1,45 @@
-"""Two ways to run the decoder one token further for N hypotheses, a row each."""
+"""Runs the decoder one token further for N hypotheses, a row each."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from engine.fast.inference import encode_in_groups, fast_linear
 from engine.model import Tokens, Transformer
 from engine.model.kv_cache import KVCache
 
-Ints = NDArray[np.int64]
 
-_ENCODED_AT_ONCE = {"cpu": 48}  # sentences; other devices are better off with all of them
+class IncrementalDecoder:
+    """With a cache, the decoder is fed only the newest tokens; without, all that is written."""
 
+    def __init__(self, model: Transformer, sources: Sequence[Sequence[int]], cached: bool) -> None:
+        self.model, self.device = model, next(model.parameters()).device
+        self.source = Tokens.padded(sources, self.device)
+        self.memory = encode_in_groups(model, self.source)
+        self.cache = KVCache() if cached else None
 
-class Stepper:
-    """The plain way: run the decoder again on everything written so far."""
-
-    def __init__(self, model: Transformer, source: Tokens) -> None:
-        self.model, self.source, self.memory = model, source, _encoded(model, source)
-
-    def logits(self, written: Ints, parents: Ints) -> Tensor:
-        """What may follow `written` (N, T), whose rows grew from the last step's `parents`."""
-        rows, ids = self._tensor(parents), self._tensor(written)
-        self.source, self.memory = self.source.rows(rows), self.memory[rows]
-        positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
-        target = Tokens(ids, positions, torch.ones_like(ids))
-        return self.model.logits(self.model.decode(target, self.memory, self.source)[:, -1])
-
-    def _tensor(self, array: Ints) -> Tensor:
-        return torch.as_tensor(array, device=self.memory.device)
-
-
-class CachedStepper(Stepper):
-    """Feeds the decoder only the newest tokens. The keys and values of the rest are kept."""
-
-    def __init__(self, model: Transformer, source: Tokens) -> None:
-        super().__init__(model, source)
-        self.cache = KVCache()
-
-    def logits(self, written: Ints, parents: Ints) -> Tensor:
+    def log_probs(self, written: NDArray[np.int64], parents: NDArray[np.int64]) -> Tensor:
+        """What may follow `written` (N, T), whose rows grew from the last call's `parents`."""
         if not np.array_equal(parents, np.arange(len(self.source.ids))):
-            rows = self._tensor(parents)
-            self.source = self.source.rows(rows)
+            self._keep_rows(torch.as_tensor(parents, device=self.device))
+        length = written.shape[1]
+        first = 0 if self.cache is None else length - 1
+        ids = torch.as_tensor(written[:, first:], device=self.device)
+        positions = torch.arange(first, length, device=self.device).expand_as(ids)
+        target = Tokens(ids, positions, torch.ones_like(ids))
+        with fast_linear(ids, self.model.config.d_model**2):
+            x = self.model.decode(target, self.memory, self.source, self.cache)[:, -1]  # (N, D)
+        with fast_linear(x, self.model.sizes.target):
+            log_probs = self.model.logits(x).float().log_softmax(dim=-1)  # (N, V)
+        # Even a model that overflows must leave each sentence a hypothesis.
+        return log_probs.nan_to_num_(nan=-1e9, neginf=-1e9)
+
+    def _keep_rows(self, rows: Tensor) -> None:
+        self.source = self.source.rows(rows)
+        if self.cache is None:
+            self.memory = self.memory[rows]
+        else:  # it holds all that is needed of the memory
             self.cache.keep_rows(rows)
-        newest = self._tensor(written[:, -1:])
-        target = Tokens(
-            newest, torch.full_like(newest, written.shape[1] - 1), torch.ones_like(newest)
-        )
-        # The memory is read at the first step only, when there is one row for each sentence.
-        return self.model.logits(
-            self.model.decode(target, self.memory, self.source, self.cache)[:, 0]
-        )
-
-
-def _encoded(model: Transformer, source: Tokens) -> Tensor:
-    """A few rows at a time: they come sorted by length, so each group needs little padding."""
-    count, width = source.ids.shape
-    size = _ENCODED_AT_ONCE.get(source.ids.device.type, count)
-    if count <= size or not model.can_pack:
-        return model.encode(source)
-    parts = []
-    for start in range(0, count, size):
-        rows = source.rows(slice(start, start + size))
-        longest = int(rows.segment_ids.any(dim=0).sum())
-        memory = model.encode(Tokens(*(each[:, :longest] for each in rows)))
-        parts.append(torch.nn.functional.pad(memory, (0, 0, 0, width - longest)))
-    return torch.cat(parts)

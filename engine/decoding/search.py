@@ -1,8 +1,8 @@
 """Beam search over a batch of sentences. Greedy search is a beam of one.
 
 The model scores tokens in torch. The beams are small tables, which NumPy handles faster.
-Shapes: B sentences still being translated, W places in each one's beam, N hypotheses still
-growing, T tokens written, V vocabulary, C choices of a next token.
+Shapes: B sentences still being translated, W beam width, N hypotheses still growing,
+T tokens written, V vocabulary, C candidates for a hypothesis's next token.
 """
 
 from collections.abc import Sequence
@@ -13,65 +13,27 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from engine.decoding.incremental import CachedStepper, Stepper
-from engine.model import Tokens, Transformer
+from engine.decoding.incremental import IncrementalDecoder
+from engine.decoding.repetition import LoopBlocker
+from engine.fast.inference import top_k
+from engine.model import Transformer
 from engine.text.special_tokens import END, PAD, START
+from engine.text.tokenizer import Tokenizer
 
 # A hypothesis whose log-probability trails the leader's by this much hardly ever catches up
 # (Freitag and Al-Onaizan 2017). Dropping it saves a third of the work, and costs no BLEU.
-HOPELESS = 2.0
-_BLOCK = 32  # see _top_tokens
+PRUNE_MARGIN = 2.0
+# The length cap is twice the source and ten tokens more, but a language that needs many tokens for
+# a word may pass it. Such tokens are predictable, so a hypothesis is cut only once its surprisal
+# equals that of a cap's worth of babble, at this many nats a token.
+BABBLE = 3.0
 
-Table = NDArray[Any]
+Array = NDArray[Any]
 
 
 class Hypothesis(NamedTuple):
-    ids: list[int]  # ends with the end mark, unless the length cap came first
+    ids: list[int]  # ends with the end token, unless the length cap came first
     score: float  # the mean log-probability of its tokens
-
-
-class Beams(NamedTuple):
-    """Each sentence's hypotheses, best first."""
-
-    written: Table  # (B, W, T); a hypothesis that has ended goes on with padding
-    totals: Table  # (B, W), summed log-probabilities; minus infinity in an empty place
-    lengths: Table  # (B, W)
-    parents: Table  # (B, W), the stepper's row that each grew from
-
-    @classmethod
-    def started(cls, count: int) -> "Beams":
-        written, rows = np.full((count, 1, 1), START), np.arange(count)[:, None]
-        return cls(written, np.zeros((count, 1)), np.zeros_like(rows), rows)
-
-    def growing(self) -> Table:
-        last = self.written[..., -1]
-        return (last != END) & (last != PAD) & (self.totals > -np.inf)
-
-    def advanced(self, gains: Table, tokens: Table, width: int, margin: float) -> "Beams":
-        """The best continuations, given the growing hypotheses' (N, C) proposals."""
-        growing, choices = self.growing(), gains.shape[1]
-        totals = np.full((*growing.shape, choices), -np.inf)  # (B, W, C)
-        newest = np.full(totals.shape, PAD)
-        totals[..., 0] = self.totals  # one that has ended stands again as it is
-        totals[growing], newest[growing] = self.totals[growing, None] + gains, tokens
-        lengths, rows = self.lengths + growing, growing.cumsum().reshape(growing.shape) - 1
-
-        # Ranked by means, not sums, or short translations would always win.
-        scores = (totals / lengths[..., None]).reshape(len(totals), -1)
-        place, choice = np.divmod((-scores).argsort(kind="stable")[:, :width], choices)
-        parent = np.arange(len(totals))[:, None], place
-        written = np.concatenate([self.written[parent], newest[*parent, choice, None]], axis=2)
-        totals, lengths = totals[*parent, choice], lengths[parent]
-        totals[totals < totals[:, :1] - margin] = -np.inf
-        return Beams(written, totals, lengths, rows[parent])
-
-    def hypotheses(self, sentence: int, count: int) -> list[Hypothesis]:
-        written, totals, lengths, _ = (table[sentence, :count].tolist() for table in self)
-        return [
-            Hypothesis(ids[1 : 1 + length], total / length)
-            for ids, total, length in zip(written, totals, lengths, strict=True)
-            if total > -np.inf
-        ]
 
 
 @torch.inference_mode()
@@ -84,58 +46,104 @@ def beam_search(
     n_best: bool = False,
     prefix: Sequence[int] = (),
     cached: bool = True,
+    steps: int | None = None,
+    tokenizer: Tokenizer | None = None,
 ) -> list[list[Hypothesis]]:
     """Each source's best translation or, with `n_best`, its whole beam, best first.
 
-    Every translation is made to begin with `prefix`.
+    Every translation is made to begin with `prefix`. With `steps`, the search is interrupted
+    after that many tokens, and the beams are returned as they stand. The `tokenizer` helps to tell
+    a loop from the zeros of a number or a double letter.
     """
-    kind = CachedStepper if cached and model.can_cache else Stepper
-    stepper = kind(model, Tokens.padded(sources, next(model.parameters()).device))
-    caps = np.minimum([2 * len(source) + 10 + len(prefix) for source in sources], max_length)
+    decoder = IncrementalDecoder(model, sources, cached and model.can_cache)
+    loops = LoopBlocker(sources, tokenizer)
+    caps = np.array([2 * len(source) + 10 + len(prefix) for source in sources])
+    margin, wanted = (np.inf, beam) if n_best else (PRUNE_MARGIN, 1)
     results: list[list[Hypothesis]] = [[] for _ in sources]
 
-    beams, unfinished = Beams.started(len(sources)), np.arange(len(sources))
-    for step in range(caps.max()):
-        # 1. Each hypothesis that is still growing proposes its likeliest next tokens.
+    beams = Beams.start(len(sources))
+    for length in range(1, max_length + 1):
+        # 1. The model scores every token that could follow each growing hypothesis.
         growing = beams.growing()
-        logits = stepper.logits(beams.written[growing], beams.parents[growing])  # (N, V)
-        gains, tokens = _proposals(logits.float().log_softmax(dim=-1), beam, step, prefix)
+        written, parents = beams.ids[growing], beams.parents[growing]
+        log_probs = decoder.log_probs(written, parents)  # (N, V)
 
-        # 2. The best proposals survive.
-        beams = beams.advanced(gains, tokens, beam, np.inf if n_best else HOPELESS)
+        # 2. Each hypothesis proposes its likeliest tokens, except those that would make it loop.
+        loops.advance(written[:, -1], beams.totals[growing], parents)
+        if length <= len(prefix):
+            tokens = torch.full((len(written), 1), prefix[length - 1], device=log_probs.device)
+            log_probs = log_probs.gather(1, tokens)
+        else:
+            # Padding and the start token are never written, and no translation is empty.
+            log_probs[:, : END + 1 if length == 1 else END] = -torch.inf
+            loops.block(log_probs)
+            log_probs, tokens = top_k(log_probs, beam)  # (N, C)
 
-        # 3. A sentence leaves the batch when none of its hypotheses is growing.
-        done = ~beams.growing().any(axis=1) | (step + 1 >= caps[unfinished])
-        for row in np.flatnonzero(done).tolist():
-            results[unfinished[row]] = beams.hypotheses(row, beam if n_best else 1)
+        # 3. The best proposals survive. Those that have just ended are results.
+        beams = beams.extend(log_probs, tokens, beam, margin)
+        for row, place in np.argwhere(beams.ending()).tolist():
+            results[beams.sentences[row]].append(beams.hypothesis(row, place))
+
+        # 4. A sentence leaves the batch when none of its hypotheses is growing, or at the cap.
+        growing = beams.growing()
+        surprisal = -beams.totals.max(axis=1, where=growing, initial=-np.inf)
+        done = ~growing.any(axis=1) | (length in (max_length, steps))
+        done |= np.minimum(length, surprisal / BABBLE) >= caps[beams.sentences]
+        if done.any():
+            for row, place in np.argwhere(growing & done[:, None]).tolist():
+                results[beams.sentences[row]].append(beams.hypothesis(row, place))
+            beams = Beams(*(array[~done] for array in beams))
         if done.all():
             break
-        beams, unfinished = Beams(*(table[~done] for table in beams)), unfinished[~done]
-    return results
+
+    def rank(hypothesis: Hypothesis) -> tuple[bool, float]:
+        """One that was cut at the cap never beats one that ended."""
+        return steps is None and hypothesis.ids[-1] != END, -hypothesis.score
+
+    return [sorted(hypotheses, key=rank)[:wanted] for hypotheses in results]
 
 
-def _proposals(log_probs: Tensor, beam: int, step: int, prefix: Sequence[int]) -> tuple[Table, ...]:
-    """The log-probabilities and ids of each row's candidates: both (N, C)."""
-    if step < len(prefix):
-        gains = log_probs[:, prefix[step], None]
-        tokens = torch.full_like(gains, prefix[step], dtype=torch.long)
-    else:
-        # Padding and the start mark are never written, and no translation is empty.
-        log_probs[:, : END + 1 if step == 0 else END] = -torch.inf
-        gains, tokens = _top_tokens(log_probs, min(beam, log_probs.shape[-1] - END - 1))
-    # `fmax` drops NaN, so that even a model that overflows leaves each sentence a hypothesis.
-    return np.fmax(gains.cpu().numpy(), -1e9), tokens.cpu().numpy()
+class Beams(NamedTuple):
+    """Each sentence's hypotheses, best first."""
 
+    sentences: Array  # (B,), which source each beam translates
+    ids: Array  # (B, W, T), from the start token on; padding follows the end token
+    totals: Array  # (B, W), summed log-probabilities; minus infinity in an empty place
+    lengths: Array  # (B, W)
+    parents: Array  # (B, W), which of the last step's N hypotheses each grew from
 
-def _top_tokens(log_probs: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk`, which is slow on long rows: the winners lie in the columns with the best maxima."""
-    size = log_probs.shape[-1]
-    if size % _BLOCK or size < _BLOCK * count or len(log_probs) < 8:
-        gains, tokens = log_probs.topk(count)
-        return gains, tokens
-    grid = log_probs.unflatten(-1, (_BLOCK, -1))  # (N, block, V / block)
-    columns = grid.amax(dim=-2).topk(count).indices
-    offsets = torch.arange(0, size, size // _BLOCK, device=grid.device)
-    shortlist = (columns[..., None] + offsets).flatten(-2)
-    gains, places = log_probs.gather(-1, shortlist).topk(count)
-    return gains, shortlist.gather(-1, places)
+    @classmethod
+    def start(cls, count: int) -> "Beams":
+        rows, zeros = np.arange(count), np.zeros((count, 1))
+        return cls(rows, np.full((count, 1, 1), START), zeros, zeros.astype(int), rows[:, None])
+
+    def growing(self) -> Array:
+        last = self.ids[..., -1]
+        return (last != END) & (last != PAD) & (self.totals > -np.inf)  # (B, W)
+
+    def ending(self) -> Array:
+        return (self.ids[..., -1] == END) & (self.totals > -np.inf)  # (B, W)
+
+    def extend(self, log_probs: Tensor, tokens: Tensor, width: int, margin: float) -> "Beams":
+        """The best continuations, given the growing hypotheses' (N, C) proposals."""
+        growing, candidates = self.growing(), tokens.shape[1]
+        totals = np.full((*growing.shape, candidates), -np.inf)  # (B, W, C)
+        totals[..., 0] = self.totals  # one that has ended competes again as it is
+        totals[growing] = self.totals[growing, None] + log_probs.cpu().numpy()
+        newest = np.full(totals.shape, PAD)
+        newest[growing] = tokens.cpu().numpy()
+        lengths = self.lengths + growing
+
+        # Ranked by means, not sums, or short translations would always win.
+        scores = (totals / lengths[..., None]).reshape(len(totals), -1)
+        place, choice = np.divmod((-scores).argsort(kind="stable")[:, :width], candidates)
+        parent = np.arange(len(totals))[:, None], place
+        ids = np.concatenate([self.ids[parent], newest[*parent, choice, None]], axis=2)
+        totals = totals[*parent, choice]
+        totals[totals < totals[:, :1] - margin] = -np.inf
+        rows = growing.cumsum().reshape(growing.shape) - 1
+        return Beams(self.sentences, ids, totals, lengths[parent], rows[parent])
+
+    def hypothesis(self, row: int, place: int) -> Hypothesis:
+        score = self.totals[row, place] / self.lengths[row, place]
+        return Hypothesis(self.ids[row, place, 1:].tolist(), float(score))

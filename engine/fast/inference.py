@@ -1,71 +1,86 @@
-"""Trim a model that will only translate. Its results stay the same."""
+"""Speed tricks for search. None changes a result, and none touches the model or copies a weight."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from engine.model import Transformer
+from engine.model import Tokens, Transformer
 
-_LARGE_PRODUCT = 1 << 21  # multiplications
+_ENCODED_AT_ONCE = 48  # sentences, on a CPU
+_LARGE_PRODUCT = 1 << 20  # multiplications
+_BLOCK = 32  # see top_k
+_HAS_WIDE_ONEDNN = (
+    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+)
 
 
 def for_inference(model: Transformer) -> Transformer:
-    """One sentence is a thousand small operations, so what counts is the cost of each call."""
-    for module in list(model.modules()):
-        if isinstance(module, nn.Linear):  # few rows multiply faster with the transpose laid flat
-            module.weight.data = module.weight.data.T.contiguous().T
-        for name, child in module.named_children():
-            # As plain attributes they are found at once, without nn.Module's slow fallback.
-            vars(module)[name] = child if module is model else _as_function(child)
-        vars(module).update(module.named_parameters(recurse=False))
-    vars(model)["logits"] = _linear(*model.output_map())
+    """The model itself: a search applies its own tricks, for as long as it lasts."""
     return model
 
 
-def _as_function(module: nn.Module) -> Callable[[Tensor], Tensor]:
-    match module:
-        case nn.Dropout():
-            return _unchanged
-        case nn.Linear(weight=weight, bias=bias):
-            return _linear(weight, bias)
-        case nn.LayerNorm(normalized_shape=shape, weight=weight, bias=bias, eps=eps):
-            return partial(
-                torch.layer_norm, normalized_shape=shape, weight=weight, bias=bias, eps=eps
-            )
-    return module
+def encode_in_groups(model: Transformer, source: Tokens) -> Tensor:
+    """`model.encode`. Rows come sorted by length, so a few at a time need little padding."""
+    count, width = source.ids.shape
+    with fast_linear(source.ids, model.config.d_model**2):
+        if count <= _ENCODED_AT_ONCE or not (source.ids.is_cpu and model.can_pack):
+            return model.encode(source)
+        groups = []
+        for start in range(0, count, _ENCODED_AT_ONCE):
+            rows = source.rows(slice(start, start + _ENCODED_AT_ONCE))
+            longest = int(rows.segment_ids.any(dim=0).sum())
+            memory = model.encode(Tokens(*(each[:, :longest] for each in rows)))
+            groups.append(nn.functional.pad(memory, (0, 0, 0, width - longest)))
+        return torch.cat(groups)
 
 
-def _unchanged(x: Tensor) -> Tensor:
-    return x
+def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`topk`, which is slow on long rows: the winners lie in the columns with the best maxima."""
+    count, size = scores.shape
+    columns = size // _BLOCK
+    if columns < k or count * size < 1 << 16:
+        values, indices = scores.topk(min(k, size))
+        return values, indices
+    grid = scores[:, : columns * _BLOCK].unflatten(1, (_BLOCK, columns))
+    best = grid.amax(dim=1).topk(k).indices  # (N, k)
+    offsets = torch.arange(_BLOCK, device=scores.device) * columns
+    rest = torch.arange(columns * _BLOCK, size, device=scores.device).expand(count, -1)
+    shortlist = torch.cat([(best[..., None] + offsets).flatten(1), rest], dim=1)
+    values, places = scores.gather(1, shortlist).topk(k)
+    return values, shortlist.gather(1, places)
 
 
-def _linear(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
-    wide = torch.backends.cpu.get_cpu_capability() == "AVX512"
-    if weight.is_cpu and wide and torch.backends.mkldnn.is_available():
-        return _WideLinear(weight, bias)
-    return partial(nn.functional.linear, weight=weight, bias=bias)
+def fast_linear(x: Tensor, cost: int) -> AbstractContextManager[object]:
+    """Speeds up this thread's linear maps, which take `cost` multiplications per element of `x`.
+
+    Every torch call inside pays a little for it, so for small products it does nothing.
+    """
+    pays = _HAS_WIDE_ONEDNN and x.is_cpu and x.numel() * cost >= _LARGE_PRODUCT
+    return _FastLinear() if pays else nullcontext()
 
 
-class _WideLinear:
+class _FastLinear(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is nn.functional.linear and not kwargs:
+            return _linear(*args)
+        return func(*args, **kwargs or {})
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Hands large products to oneDNN. MKL, torch's choice, leaves an AMD CPU's AVX-512 idle."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self._weight, self._bias = weight, bias
-        self._large = _LARGE_PRODUCT // len(weight)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if x.numel() < self._large:
-            return nn.functional.linear(x, self._weight, self._bias)
-        rows = x.flatten(0, -2)
-        count = len(rows)
-        # oneDNN compiles a kernel for each shape, so only eight sizes are used in each doubling.
-        if spare := -count % max(4, 1 << count.bit_length() >> 4):
-            rows = torch.cat([rows, rows.new_zeros(spare, rows.shape[1])])
-        y = torch.ops.mkldnn._linear_pointwise(rows, self._packed, self._bias, "none", [], "")
-        return y[:count].view(*x.shape[:-1], -1)
-
-    @cached_property
-    def _packed(self) -> Tensor:
-        return torch.ops.mkldnn._reorder_linear_weight(self._weight.detach().contiguous(), 64)
+    plain = type(weight) in (Tensor, nn.Parameter) and x.dtype == weight.dtype == torch.float32
+    if not plain or weight.ndim != 2 or x.numel() * len(weight) < _LARGE_PRODUCT:
+        return nn.functional.linear(x, weight, bias)
+    rows = x.reshape(-1, x.shape[-1])
+    count = len(rows)
+    # oneDNN compiles a kernel for each shape, so only eight sizes are used in each doubling.
+    if spare := -count % max(1, 1 << count.bit_length() >> 4):
+        rows = nn.functional.pad(rows, (0, 0, 0, spare))
+    y = nn.functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
+    return y[:count].view(*x.shape[:-1], -1)

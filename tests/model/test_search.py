@@ -1,9 +1,13 @@
+import copy
+
 import pytest
 import torch
+from safetensors.torch import save_model
 from torch.testing import assert_close
 
-from engine.decoding import incremental, search
-from engine.decoding.search import _top_tokens, beam_search
+import engine
+from engine.decoding import search
+from engine.decoding.search import beam_search
 from engine.fast import inference
 from engine.model import Tokens
 from engine.text.special_tokens import END, START
@@ -45,17 +49,17 @@ def test_batch_company_does_not_change_a_translation(model, beam):
 
 def test_encoding_in_groups_does_not_change_a_translation(model, monkeypatch):
     together = beam_search(model, SOURCES, 4, 12)
-    monkeypatch.setitem(incremental._ENCODED_AT_ONCE, "cpu", 3)
+    monkeypatch.setattr(inference, "_ENCODED_AT_ONCE", 3)
     assert ids_of(beam_search(model, SOURCES, 4, 12)) == ids_of(together)
 
 
-def test_hopeless_hypotheses_are_not_computed(model, monkeypatch):
+def test_pruned_hypotheses_are_not_computed(model, monkeypatch):
     model.output.weight.data *= 10  # sure of itself, as a trained model is
     rows = []
     model.decoder_norm.register_forward_hook(lambda _module, _inputs, x: rows.append(len(x)))
     beam_search(model, SOURCES, 4, 12)
     pruned, rows[:] = sum(rows), []
-    monkeypatch.setattr(search, "HOPELESS", torch.inf)
+    monkeypatch.setattr(search, "PRUNE_MARGIN", torch.inf)
     beam_search(model, SOURCES, 4, 12)
     assert pruned < sum(rows)
 
@@ -65,7 +69,8 @@ def test_a_model_that_overflows_still_answers_every_sentence(model):
     assert [len(beam) for beam in beam_search(model, SOURCES, 4, 12)] == [1] * len(SOURCES)
 
 
-def test_greedy_search_takes_the_likeliest_token_each_time(model):
+def test_greedy_search_takes_the_likeliest_token_each_time(model, monkeypatch):
+    monkeypatch.setattr(search.LoopBlocker, "block", lambda *_: None)  # see test_loops.py
     for source, [best] in zip(SOURCES, beam_search(model, SOURCES, 1, 12), strict=True):
         log_probs = teacher_forced(model, source, best.ids)
         log_probs[0, END] = -torch.inf
@@ -75,13 +80,14 @@ def test_greedy_search_takes_the_likeliest_token_each_time(model):
 def test_a_beam_is_distinct_ranked_and_truly_scored(model):
     for source, beam in zip(SOURCES, beam_search(model, SOURCES, 4, 12, n_best=True), strict=True):
         assert len({tuple(hypothesis.ids) for hypothesis in beam}) == 4
-        assert sorted(beam, key=lambda hypothesis: -hypothesis.score) == beam
+        assert sorted(beam, key=lambda each: (each.ids[-1] != END, -each.score)) == beam
         for ids, score in beam:
             expected = teacher_forced(model, source, ids)[range(len(ids)), ids].mean()
             assert score == pytest.approx(expected.item(), abs=1e-4)
 
 
 def test_a_model_that_never_ends_stops_at_the_cap(model):
+    model.output.weight.data.zero_()  # it babbles
     model.output.bias.data[END] = -100
     found = beam_search(model, SOURCES[:2], 2, 20)
     assert [len(beam[0].ids) for beam in found] == [20, 14]
@@ -92,17 +98,95 @@ def test_a_forced_prefix_is_kept(model):
     assert [hypothesis.ids[:2] for hypothesis in beam] == [[40, 41]] * 3
 
 
-def test_the_quick_top_tokens_are_torchs():
-    log_probs = torch.randn(60, 640, generator=torch.Generator().manual_seed(0))
-    assert_close(_top_tokens(log_probs, 4), tuple(log_probs.topk(4)))
+def test_an_interrupted_search_shows_the_beam_as_it_stands(model):
+    for beam in beam_search(model, SOURCES, 32, 12, n_best=True, steps=2):
+        assert {len(hypothesis.ids) for hypothesis in beam} == {2}
+        assert sorted(beam, key=lambda hypothesis: -hypothesis.score) == beam
 
 
-@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
-@pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
-def test_a_lean_model_finds_the_same_beams(model, monkeypatch, capability):
-    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
-    monkeypatch.setattr(inference, "_LARGE_PRODUCT", 0)
-    whole = beam_search(model, SOURCES, 3, 12, n_best=True)
-    trimmed = beam_search(inference.for_inference(model), SOURCES, 3, 12, n_best=True)
-    assert ids_of(trimmed) == ids_of(whole)
-    assert [h.score for h in trimmed[0]] == pytest.approx([h.score for h in whole[0]], abs=1e-5)
+@pytest.mark.parametrize("size", [3, 640, 2048, 2079])
+def test_the_quick_top_k_is_torchs(size):
+    scores = torch.randn(60, size, generator=torch.Generator().manual_seed(0))
+    scores[0, -1] = 9
+    assert_close(inference.top_k(scores, 4), tuple(scores.topk(min(4, size))))
+
+
+@pytest.fixture
+def onednn(monkeypatch):
+    """Sends every product, however small, the fast way."""
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("needs oneDNN")
+    return lambda: [
+        monkeypatch.setattr(inference, "_HAS_WIDE_ONEDNN", True),
+        monkeypatch.setattr(inference, "_LARGE_PRODUCT", 0),
+    ]
+
+
+def test_fast_products_find_the_same_beams(model, onednn):
+    plain = beam_search(model, SOURCES * 3, 3, 12, n_best=True)
+    onednn()
+    with torch.profiler.profile() as profile:
+        fast = beam_search(model, SOURCES * 3, 3, 12, n_best=True)
+    assert "aten::mkldnn_linear" in {event.name for event in profile.events()}
+    assert ids_of(fast) == ids_of(plain)
+    assert [h.score for h in fast[0]] == pytest.approx([h.score for h in plain[0]], abs=1e-5)
+
+
+def test_fast_products_leave_a_model_in_another_precision_alone(model, onednn):
+    plain = beam_search(model.bfloat16(), SOURCES, 3, 12)
+    onednn()
+    assert beam_search(model, SOURCES, 3, 12) == plain
+
+
+LINES = ["I want the red book.", "Where is the station?"]
+
+
+@pytest.fixture
+def bundled(onednn):
+    onednn()
+    return engine.load()
+
+
+def texts(translator):
+    return [translation.text for translation in translator.translate_many(LINES)]
+
+
+def zero_under_no_grad(block):
+    with torch.no_grad():
+        block.output.weight.zero_()
+
+
+EDITS = {
+    "under no_grad": zero_under_no_grad,
+    "through data": lambda block: block.output.weight.data.zero_(),
+    "new data": lambda block: setattr(block.output.weight, "data", block.output.weight.data * 0),
+    "state dict": lambda block: block.load_state_dict(
+        {name: tensor * 0 for name, tensor in block.state_dict().items()}
+    ),
+    "new module": lambda block: setattr(block, "output", torch.nn.Dropout(1.0)),
+    "hook": lambda block: block.output.register_forward_hook(lambda _module, _inputs, x: x * 0),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_to_a_loaded_model_takes_effect_at_once(bundled, edit):
+    before = texts(bundled)
+    copied = copy.deepcopy(bundled.model)
+    for layer in bundled.model.decoder:
+        EDITS[edit](layer.cross_attention.sublayer)
+    assert not set(texts(bundled)) & set(before)
+    bundled.model = copied
+    assert texts(bundled) == before
+
+
+def test_a_loaded_model_saves_converts_and_trains(bundled, tmp_path):
+    before, model = texts(bundled), bundled.model
+    save_model(model, tmp_path / "weights.safetensors")
+    assert all(tensor.is_contiguous() for tensor in model.state_dict().values())
+    model.to(torch.bfloat16)
+    assert texts(bundled) == before
+    tokens = Tokens.padded(SOURCES, torch.device("cpu"))
+    model.float().train()
+    assert not torch.equal(model(tokens, tokens), model(tokens, tokens))  # dropout is back
+    model.logits(model(tokens, tokens)).square().mean().backward()
+    assert all(parameter.grad is not None for parameter in model.parameters())
