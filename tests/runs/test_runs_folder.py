@@ -144,7 +144,9 @@ def test_the_history_waits_for_half_a_line_and_skips_a_torn_one():
 
 def test_a_long_history_is_read_whole():
     run = runs.create_run({})
-    RunWriter(run).add_steps([StepRecord(step, 1 / step, 0.001) for step in range(1, 50_001)])
+    lock = claim(run)
+    RunWriter(run, lock).add_steps([StepRecord(step, 1 / step, 0.001) for step in range(1, 50_001)])
+    os.close(lock)
     assert HistoryReader(run).read().step.tolist() == list(range(1, 50_001))
 
 
