@@ -11,7 +11,9 @@ from torch.overrides import TorchFunctionMode
 from engine.model import Tokens, Transformer
 
 _ENCODED_AT_ONCE = 48  # sentences, on a CPU
-_LARGE_PRODUCT = 1 << 20  # multiplications
+_LARGE_PRODUCT = 1 << 19  # multiplications
+_FEW_ROWS = 8
+_WIDE_MODEL = 512  # from this width on, a model's weights outgrow the CPU's cache
 _BLOCK = 32  # see top_k
 _HAS_WIDE_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -78,7 +80,12 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not plain or weight.ndim != 2 or x.numel() * len(weight) < _LARGE_PRODUCT:
         return nn.functional.linear(x, weight, bias)
     rows = x.reshape(-1, x.shape[-1])
-    count = len(rows)
+    count, width = rows.shape
+    if count <= _FEW_ROWS and width >= _WIDE_MODEL:
+        # One sentence waits on memory. MKL reads the weights fastest as the left factor, and
+        # with two rows or more on the right.
+        y = (weight @ torch.cat([rows] * (2 if count == 1 else 1)).T).T[:count].contiguous()
+        return (y if bias is None else y + bias).view(*x.shape[:-1], -1)
     # oneDNN compiles a kernel for each shape, so only eight sizes are used in each doubling.
     if spare := -count % max(1, 1 << count.bit_length() >> 4):
         rows = nn.functional.pad(rows, (0, 0, 0, spare))

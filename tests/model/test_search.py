@@ -132,6 +132,16 @@ def test_fast_products_find_the_same_beams(model, onednn):
     assert [h.score for h in fast[0]] == pytest.approx([h.score for h in plain[0]], abs=1e-5)
 
 
+@pytest.mark.parametrize("rows", [1, 4, 33])
+@pytest.mark.parametrize("bias", [False, True])
+def test_a_fast_wide_product_is_torchs(onednn, rows, bias):
+    onednn()
+    linear, x = torch.nn.Linear(512, 24, bias), torch.randn(rows, 1, 512)
+    with torch.inference_mode(), inference.fast_linear(x, 24):
+        fast = linear(x)
+    assert_close(fast, linear(x))
+
+
 def test_fast_products_leave_a_model_in_another_precision_alone(model, onednn):
     plain = beam_search(model.bfloat16(), SOURCES, 3, 12)
     onednn()
