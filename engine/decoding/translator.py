@@ -127,7 +127,7 @@ class Translator:
         self, line: str, passage: Passage, found: dict[tuple[int, ...], Hypothesis], as_is: bool
     ) -> Translation:
         languages = self.corpus.source_language, self.corpus.target_language
-        sentences, notices = [], list(passage.notices)
+        sentences, number_notices = [], []
         for part in passage.parts:
             if not part.ids:
                 sentences.append(Sentence(part.text, part.text, 0.0, [], []))
@@ -135,7 +135,8 @@ class Translator:
             sentence = self.sentence(part, found[tuple(part.ids)])
             text, faults = checked_numbers(part.text, sentence.text, languages, repair=not as_is)
             sentences.append(replace(sentence, text=text))
-            notices += [fault for fault in faults if fault not in notices]
+            number_notices += faults
+        notices = passage.notices + list(dict.fromkeys(number_notices))
         if any(s.target_ids and s.target_ids[-1] != END for s in sentences):
             notices.append("The model did not end a sentence, so it was cut at the length cap.")
         tokens = sum(len(s.target_ids) for s in sentences)

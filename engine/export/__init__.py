@@ -1,5 +1,6 @@
 """Take a model or its curves out of the workbench. docs/export.md describes each format."""
 
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -31,6 +32,7 @@ def export(
     runs_dir: str | Path | None = None,
     *,
     data: str | Path | None = None,
+    on_notice: Callable[[str], None] = lambda notice: None,
 ) -> Path:
     """Write `model`, `ctranslate2`, `csv` or `png` to `out`, and return its path.
 
@@ -58,18 +60,16 @@ def export(
                 raise UserError(
                     f"{out} exists, and is not an earlier {format} export. Give --out a new name."
                 )
-        content = source if isinstance(source, Run) else _shareable(source, data)
+        content: object = source
+        if isinstance(source, Path):
+            from engine.export.rare_words import without_rare_words  # loads torch
+
+            content = without_rare_words(source, str(data) if data else None, on_notice)
         path.parent.mkdir(parents=True, exist_ok=True)
         writer.write(content, path)
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
     return path
-
-
-def _shareable(weights: Path, data: str | Path | None) -> object:
-    from engine.export.rare_words import without_rare_words  # loads torch, which curves do not need
-
-    return without_rare_words(weights, str(data) if data else None)
 
 
 def _run_with_metrics(model: str | Path, runs_dir: str | Path | None) -> Run:

@@ -5,6 +5,7 @@ version 0.1, and those fine-tuned from them, have no counts: they keep what is s
 """
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,12 +26,14 @@ from engine.text.words import COMMON, bare_words, lower, plain
 _MOST_HIDDEN_UNCOUNTED = 0.1  # of a vocabulary; hiding more would spoil ordinary translations
 
 
-def without_rare_words(weights: Path, data: str | None = None) -> ModelFile:
+def without_rare_words(
+    weights: Path, data: str | None, on_notice: Callable[[str], None]
+) -> ModelFile:
     """The model, with a tokenizer that is safe to share. `data` replaces its corpus's path."""
     file = ModelFile.load(weights)
     tokenizer = file.metadata.tokenizer
     common = _CommonText(tokenizer)
-    counted = common.add_model(weights, file.metadata, data)
+    counted = common.add_model(weights, file.metadata, data) or data is not None
     if not counted:
         common.add_bundled_subwords()
     truecaser, target = tokenizer.truecaser, tokenizer.separate_target
@@ -48,6 +51,9 @@ def without_rare_words(weights: Path, data: str | None = None) -> ModelFile:
                     "This model is too old to know which of its words are rare, and so private, "
                     "and its corpus is gone. Give --data that corpus, or other text like it."
                 )
+        if rare:
+            size = len(vocabulary.pieces)
+            on_notice(f"{len(rare):,} of a vocabulary's {size:,} tokens are rare, and were hidden.")
         return vocabulary.hiding(rare)
 
     tokenizer = replace(

@@ -11,6 +11,7 @@ from engine.text.words import UNSPACED, bare_words
 
 _MINUS = r"(?:(?<![^\s(])[-−])?"
 _NUMBER = regex.compile(
+    r"<rare\d+>(*SKIP)(*FAIL)|"  # an export's placeholder for a word
     rf"{_MINUS}(?:\d{{1,3}}(?:[ '’]\d{{3}})+(?!\d)|\d+|(?<!\S)(?=\.\d))(?:[.,:٫٬．]\d+)*|\p{{No}}"
 )
 # Before three digits, or before India's groups of two. In 0.125 it is a decimal point.

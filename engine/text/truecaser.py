@@ -35,7 +35,8 @@ _UNFINISHED = regex.compile(rf"(?:(?:^|\s)\w[\w',.-]*|{UNSPACED.pattern})(?<=\w)
 _VERB = r"(?:is|are|was|were|does|did|has|can|could|would)(?:n?'t)?"  # opens no command or wish
 _AUXILIARY = rf"(?:{_VERB}|am|will|won't|shall|(?:do|have|should)(?:n't)?)"
 _ENGLISH_QUESTION = regex.compile(
-    rf"(?i:(?:wh(?:at|ere|en|y|o)|how)(?:'s|'re| {_AUXILIARY}) (?!more )"
+    rf"(?i:(?:wh(?:at|ere|en|y|o)|how)(?:'s|'re|'ll|'d| {_AUXILIARY}) (?!more )"
+    r"|(?:how|what) about |who \w+(?:ed|s) |will (?:it|there) "
     rf"|(?:how (?:many|much|long|old|far|often)|what time|which|whose)(?: \w+)? {_AUXILIARY} "
     rf"|(?!should you |were i ){_AUXILIARY} (?:i|you|he|she|we|they) |may (?:i|we) "
     rf"|{_VERB} (?:it|this|that|these|those|there|the|my|your|his|her|our|anyone) )"

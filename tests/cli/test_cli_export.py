@@ -34,6 +34,19 @@ def test_a_model_file_is_small_and_translates_like_its_run(attentui, model, sour
     assert sum(map(str.__eq__, ours.lines, theirs.lines)) >= 0.95 * len(sources)
 
 
+def test_hidden_words_are_counted_aloud(attentui, model, tmp_path):
+    old = Path(__file__).parents[1] / "stored" / "format-1"
+    options = "--format", "model", "--out", tmp_path / "out"
+    assert attentui("export", model, *options).err == ""
+    (corpus := tmp_path / "a.en-es.tsv").write_text(
+        "".join(f"Zebra {n}.\tCebra {n}.\n" for n in range(9))
+    )
+    run = engine.train(corpus, preset="tiny", tokens="words", tie_embeddings=False, steps=1)
+    assert "were hidden" in attentui("export", run.path, *options).err
+    assert attentui("export", old / "finished", *options, "--data", old / "pairs.tsv").code == 0
+    assert attentui("export", old / "finished", *options, "--data", tmp_path / "gone").refusal
+
+
 def test_a_model_file_names_no_local_path(attentui, train, model, pairs_file, tmp_path):
     train("--name", "a", "--init", model)
     out = export("a", "model", tmp_path / "a.safetensors")

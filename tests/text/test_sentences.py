@@ -44,6 +44,7 @@ def test_a_paragraph_is_split_into_its_sentences(language, sentences):
         ("1,00,000 at 5:30", "100000 a las 5.30"),
         ("on 1/2/2020", "el 1.2.2020"),
         ("12.5 and 3", "١٢٫٥ و ३"),
+        ("712 zebras", "712 <rare71>"),
         ("twenty, pages 3-5", "20, páginas 3 a 5"),
     ],
 )

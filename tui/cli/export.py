@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from tui.cli.common import RunsDir, say
+from tui.cli.common import RunsDir, say, warn
 from tui.cli.models import MODEL_HELP
 
 
@@ -21,6 +21,6 @@ def export(
     """Write a model to share or serve, or a run's curves."""
     import engine.export
 
-    path = engine.export.export(model, format, out, runs_dir, data=data)
+    path = engine.export.export(model, format, out, runs_dir, data=data, on_notice=warn)
     size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
     say(f"Wrote {out} ({f'{size / 1e6:.1f} MB' if size >= 1e6 else f'{size / 1e3:.1f} kB'}).")
