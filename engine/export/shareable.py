@@ -32,11 +32,12 @@ def _halved(tensor: Tensor) -> Tensor:
 def _without_paths(metadata: Metadata) -> Metadata:
     """The corpus keeps its name. Where it lay, and the machine that read it, are left out."""
     config = metadata.config
-    data, init = config.data.data, config.training.init
+    data, init, parts = config.data.data, config.training.init, config.model.parts
     config = replace(
         config,
         data=replace(config.data, data=data if data in BUILT_IN else "", columns=None),
         training=replace(config.training, init=init if init in (None, PRETRAINED) else "a model"),
+        model=replace(config.model, parts=parts and Path(parts).name),
         hardware=HardwareConfig(),
     )
     return replace(metadata, config=config, corpus=replace(metadata.corpus, notes=[]))

@@ -75,6 +75,10 @@ def test_the_documented_ctranslate2_program_gives_our_greedy_output(
         ["bias=true"],
         ["tie_embeddings=false"],
         ["bias=true", "tie_embeddings=false", "tokens=words"],
+        ["positions=learned", "norm=rms", "activation=gelu"],
+        ["positions=rotary", "activation=swiglu"],
+        ["positions=relative", "activation=geglu", "attention_scaling=false"],
+        ["positions=none", "activation=silu"],
     ],
     ids=" ".join,
 )
@@ -97,6 +101,12 @@ def test_ctranslate2_refuses_sentence_wide_layers(attentui, train, tmp_path):
     result = attentui("export", "a", "--format", "ctranslate2", "--out", tmp_path / "out")
     assert "sentence-wide" in result.refusal
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("setting", ["norm=none", "residuals=false", "causal_mask=false"])
+def test_ctranslate2_refuses_what_it_would_get_wrong(attentui, train, tmp_path, setting):
+    train("--name", "a", f"--set={setting}")
+    assert setting in attentui("export", "a", "--format=ctranslate2", "--out", tmp_path).refusal
 
 
 def test_an_export_goes_to_neither_a_stream_nor_a_folder(attentui, model, tmp_path, monkeypatch):
