@@ -15,7 +15,6 @@ from torch import Tensor
 
 from engine.decoding.incremental import IncrementalDecoder
 from engine.decoding.repetition import LoopBlocker
-from engine.fast.inference import top_k
 from engine.model import Transformer
 from engine.text.special_tokens import END, PAD, START
 from engine.text.tokenizer import Tokenizer
@@ -77,7 +76,7 @@ def beam_search(
             # Padding and the start token are never written, and no translation is empty.
             log_probs[:, : END + 1 if length == 1 else END] = -torch.inf
             loops.block(log_probs)
-            log_probs, tokens = top_k(log_probs, beam)  # (N, C)
+            log_probs, tokens = log_probs.topk(min(beam, log_probs.shape[1]))  # (N, C)
 
         # 3. The best proposals survive. Those that have just ended are results.
         beams = beams.extend(log_probs, tokens, beam, margin)

@@ -14,7 +14,6 @@ _ENCODED_AT_ONCE = 48  # sentences, on a CPU
 _LARGE_PRODUCT = 1 << 19  # multiplications
 _FEW_ROWS = 8
 _WIDE_MODEL = 512  # from this width on, a model's weights outgrow the CPU's cache
-_BLOCK = 32  # see top_k
 _HAS_WIDE_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -38,22 +37,6 @@ def encode_in_groups(model: Transformer, source: Tokens) -> Tensor:
             memory = model.encode(Tokens(*(each[:, :longest] for each in rows)))
             groups.append(nn.functional.pad(memory, (0, 0, 0, width - longest)))
         return torch.cat(groups)
-
-
-def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`topk`, which is slow on long rows: the winners lie in the columns with the best maxima."""
-    count, size = scores.shape
-    columns = size // _BLOCK
-    if columns < k or count * size < 1 << 16:
-        values, indices = scores.topk(min(k, size))
-        return values, indices
-    grid = scores[:, : columns * _BLOCK].unflatten(1, (_BLOCK, columns))
-    best = grid.amax(dim=1).topk(k).indices  # (N, k)
-    offsets = torch.arange(_BLOCK, device=scores.device) * columns
-    rest = torch.arange(columns * _BLOCK, size, device=scores.device).expand(count, -1)
-    shortlist = torch.cat([(best[..., None] + offsets).flatten(1), rest], dim=1)
-    values, places = scores.gather(1, shortlist).topk(k)
-    return values, shortlist.gather(1, places)
 
 
 def fast_linear(x: Tensor, cost: int) -> AbstractContextManager[object]:

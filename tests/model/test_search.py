@@ -104,13 +104,6 @@ def test_an_interrupted_search_shows_the_beam_as_it_stands(model):
         assert sorted(beam, key=lambda hypothesis: -hypothesis.score) == beam
 
 
-@pytest.mark.parametrize("size", [3, 640, 2048, 2079])
-def test_the_quick_top_k_is_torchs(size):
-    scores = torch.randn(60, size, generator=torch.Generator().manual_seed(0))
-    scores[0, -1] = 9
-    assert_close(inference.top_k(scores, 4), tuple(scores.topk(min(4, size))))
-
-
 @pytest.fixture
 def onednn(monkeypatch):
     """Sends every product, however small, the fast way."""
