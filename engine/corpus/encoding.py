@@ -11,12 +11,12 @@ _CODE_PAGES = ["mac-roman", "cp850", "koi8-r", "iso8859-2", "iso8859-7", "cp874"
 _CODE_PAGES += ["gb18030", "big5hkscs", "euc_jis_2004", *(f"cp{n}" for n in range(1250, 1259))]
 # With fewer bytes than this outside ASCII, the detector is sometimes wrong.
 _ENOUGH_BYTES = 20
-# A short file is still taken as Windows-1252 if that gives only these, and not if it gives
-# Icelandic letters, which lie where Turkish and Baltic code pages have theirs.
+# Spanish or German. The detector can take a list of "¡Ven!" and "¿Qué?" for Polish.
 _PLAINLY_WESTERN = re.compile(
-    r"(?i)(?: [–—]|[\0-\x7f«»€£áéíóúñäöüß]|\B[¿¡]|’(?=[stmd]\b|re|ll|ve))*+"
+    r"(?i)(?: [–—]|[\0-\x7f«»€£áéíóúñäöüß]|\B[¿¡](?-i:(?![a-z]))|’(?=[stmd]\b|re|ll|ve))*+"
 )
-_ICELANDIC = re.compile("(?i)[ðþý]")
+# What Turkish and Baltic letters, and Spanish in Mac Roman, look like when read as Windows-1252.
+_MISREAD = re.compile(r"[ðþýÐÞÝ]|[ÀÁ][A-Z][a-z]|œ[^ui]|’(?![aeiouhéèê]|[stmd]\b|re\b|ll|ve\b)")
 
 
 def detect_encoding(sample: bytes, languages: Collection[str], name: str) -> str:
@@ -34,16 +34,18 @@ def detect_encoding(sample: bytes, languages: Collection[str], name: str) -> str
     spoken = set(languages) - {"en"} or set(languages)
     pages = [[page for page in _CODE_PAGES if code in REGISTRY[page].languages] for code in spoken]
     candidates = [page for some in pages for page in some] if pages and all(pages) else _CODE_PAGES
+    western = sample.decode("cp1252", "replace")
+    may_be_western = "cp1252" in candidates and not _MISREAD.search(western)
+    if may_be_western and _PLAINLY_WESTERN.fullmatch(western):
+        return "Windows-1252"
     # Ids, markup, repeats and the English side would drown the cells that tell code pages apart.
     cells = dict.fromkeys(re.split(rb'[\t\n\r<>",;]|\d+', sample))
     evidence = b" ".join(cell for cell in cells if not cell.isascii())
     found = _detect(evidence, candidates)
-    western = sample.decode("cp1252", "replace")
     is_western = found and sample.decode(found, "replace") == western
     if found and sum(byte > 127 for byte in evidence) >= _ENOUGH_BYTES:
         return "Windows-1252" if is_western else found
-    is_plain = "cp1252" in candidates and _PLAINLY_WESTERN.fullmatch(western)
-    if is_plain or (is_western and not _ICELANDIC.search(western)):
+    if is_western and may_be_western:
         return "Windows-1252"
     found = found or "cp1252"
     raise UserError(

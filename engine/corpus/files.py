@@ -58,7 +58,7 @@ class File:
             else:
                 self._check_size(self.path.stat().st_size)
                 stream = stack.enter_context(self.path.open("rb"))
-            gzipped = stream.read(2) == _GZIP_MAGIC  # Browsers unpack a .gz and keep its name.
+            gzipped = stream.read(2) == _GZIP_MAGIC  # A .gz may be unpacked already.
             stream.seek(0)
             yield cast(IO[bytes], stack.enter_context(gzip.open(stream))) if gzipped else stream
 
@@ -135,7 +135,7 @@ class TextFile:
 
     @cached_property
     def head(self) -> str:
-        """The start of the text, from which its format is told."""
+        """The start of the text, from which its format is detected."""
         with self._open("\n") as text:
             return text.read(64 * 1024).lstrip("\ufeff")
 

@@ -167,7 +167,10 @@ def choose_languages(
     source, target = (_position(tag, found, where) for tag in wanted)
     if len(found) == 2:
         # A side whose language is not known for sure is whatever the user calls it.
-        unsure = [len(language_named(tag) or "") != 2 for tag in found]
+        unsure = [
+            language_named(tag) in (None, *UNKNOWN) or (len(tag) == 3 and not is_common(tag))
+            for tag in found
+        ]
         if source is None and target is None and tuple(map(base_language, found)) == UNKNOWN:
             source, target = 0, 1
         elif source is None and target is not None and unsure[1 - target]:
@@ -183,9 +186,20 @@ def choose_languages(
 
 
 def _position(wanted: str, found: Sequence[str], where: str) -> int | None:
-    exact = [i for i, tag in enumerate(found) if _tidy(tag) == wanted]
-    related = [i for i, tag in enumerate(found) if base_language(tag) == base_language(wanted)]
-    matches = exact or related
+    from langcodes.data_dicts import MACROLANGUAGES
+
+    code, bases = base_language(wanted), list(map(base_language, found))
+    # Ayacucho Quechua, quy, is often just called Quechua, qu.
+    broader = {rare: common for rare, common in MACROLANGUAGES.items() if len(rare) == 3}
+    matches = (
+        [i for i, tag in enumerate(found) if _tidy(tag) == wanted]
+        or [i for i, base in enumerate(bases) if base == code]
+        or [
+            i
+            for i, base in enumerate(bases)
+            if broader.get(code) == base or broader.get(base) == code
+        ]
+    )
     if len(matches) > 1:
         raise UserError(
             f"{where} has '{wanted}' more than once ({', '.join(found[i] for i in matches)}). "

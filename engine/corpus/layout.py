@@ -63,6 +63,10 @@ class Part:
     def name(self) -> str:
         return " + ".join(file.name for file in self.files)
 
+    @property
+    def one_sided_note(self) -> str:
+        return f"{self.name} has no translations, so it was not read."
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -103,7 +107,7 @@ def _stem_and_language(file: File) -> tuple[str, str | None]:
         return side["split"], side["side"]
     stem, dot, last = name.rpartition(".")
     if file.suffix == ".txt":
-        side = re.search(r"(?:^|[._ -])([a-z]{3}_[A-Z][a-z]{3}|[^._ -]+)$", stem)
+        side = re.search(r"(?:^|[._ -])([a-z]{3}_[A-Z][a-z]{3}|[a-z]{2}-[A-Z]{2}|[^._ -]+)$", stem)
         if side and language_named(side[1]) and not _split_named(side[1]):
             both_sides = languages_in_name(stem[-2 * len(side[0]) - 8 :], None)  # en-es.txt
             if not both_sides or side[0][0] == ".":
@@ -111,7 +115,9 @@ def _stem_and_language(file: File) -> tuple[str, str | None]:
     elif _split_named(last) and re.fullmatch(CODE, stem):  # FLORES has eng_Latn.devtest.
         return last, stem
     elif file.suffix not in _PAIR_SUFFIXES | _NOT_LANGUAGES and (
-        (dot and re.fullmatch(CODE, last)) or is_common(last)
+        (dot and re.fullmatch(CODE, last))
+        or is_common(last)
+        or (last.istitle() and language_named(last))
     ):
         return stem, last
     return stem or name, None
@@ -194,11 +200,12 @@ def _folder_layout(path: Path, wanted: Pair | None) -> Layout:
     # manythings.org's spa-eng has English first, so that kind of name gives no direction.
     hint = None if re.match("[a-z]{3}-eng", path.name) else languages_in_name(path.name, wanted)
     sides = {tag for part in chosen.values() if len(part.files) > 1 for tag in part.languages}
-    directed, notes = {}, []
+    directed: dict[str, Part] = {}
+    notes = []
     for split, part in chosen.items():
         one_side = len(part.files) == 1 and _stem_and_language(part.files[0])[1] in sides
-        if one_side and split != "train":  # Shared tasks hold back their test set's translations.
-            notes.append(f"{part.name} has no translations beside it, so it was not read.")
+        if (one_side or len(part.languages) == 1) and split != "train" and directed:
+            notes.append(part.one_sided_note)
         else:
             directed[split] = _directed(
                 replace(part, languages=part.languages or hint or ()), wanted
@@ -225,7 +232,7 @@ def _assign_splits(parts: list[Part], wanted: Pair | None, path: Path) -> dict[s
     claims: dict[str | None, list[Part]] = defaultdict(list)
     for part in parts:
         claims[_split_of(part, path)].append(part)
-    # A .txt or .json beside a more obvious corpus is somebody's notes.
+    # A .txt or .json beside a more obvious corpus is probably not one.
     obvious = [p for p in claims[None] if p.languages or p.files[0].suffix not in (".txt", ".json")]
     claims["train"] = claims["train"] or obvious or claims[None]
     chosen = {}

@@ -34,7 +34,7 @@ def locate(data: str) -> str:
             if path.is_file() or (
                 path.parent.is_dir() and any(is_prefix(path, p) for p in aligned_files_beside(path))
             ):
-                return str(path.parent.resolve() / path.name)  # A link keeps its telling name.
+                return str(path.parent.resolve() / path.name)  # A link keeps its own name.
             if path.exists():
                 raise UserError(f"{data} is a pipe or a device. Save the pairs in a file first.")
     close = difflib.get_close_matches(data.lower(), BUILT_IN, n=1)
@@ -78,8 +78,9 @@ def load_corpus(
     readings = read_parts(layout, options, progress)
     named = {split: (layout.parts[split].name, reading) for split, reading in readings.items()}
     corpus = assemble(Path(locate(data)).name, named, progress, False)
-    files = [file for part in layout.parts.values() for file in part.files]
-    notes = [*corpus.report.notes, *layout.notes, *leftover_notes(corpus)]
+    files = [file for split in readings for file in layout.parts[split].files]
+    notes = [part.one_sided_note for split, part in layout.parts.items() if split not in readings]
+    notes += [*layout.notes, *corpus.report.notes, *leftover_notes(corpus)]
     report = replace(
         corpus.report,
         files=tuple(file.name for file in files),

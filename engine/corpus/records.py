@@ -27,6 +27,10 @@ class Reason(StrEnum):
 Row = tuple[int, Pair | Reason]
 
 
+class OneSided(UserError):
+    """A file has sentences but no translations, as a shared task's test set often has."""
+
+
 @dataclass(frozen=True)
 class Options:
     """What the user said about how to read a corpus."""

@@ -52,6 +52,32 @@ def test_a_code_page_is_read_right_or_refused_if_the_file_is_too_short(tmp_path,
     assert f"It was read as {corpus.report.encoding}" in corpus.report.notes[0]
 
 
+def test_a_list_of_spanish_exclamations_is_not_taken_for_polish(tmp_path):
+    words = [
+        "Ven",
+        "Corre",
+        "Salta",
+        "Fuego",
+        "Socorro",
+        "Para",
+        "Espera",
+        "Alto",
+        "Mira",
+        "Basta",
+        "Sigue",
+    ]
+    pairs = [(f"Line {n}!", f"¡{word} {mark}") for n, word in enumerate(words) for mark in "!."]
+    (tmp_path / "a.tsv").write_text("".join(f"{a}\t{b}\n" for a, b in pairs), "cp1252")
+    assert load_corpus(str(tmp_path / "a.tsv")).pairs == pairs
+
+
+@pytest.mark.parametrize("text", ["Sí", "Es inútil.", "¡Vete!"])
+def test_one_word_from_a_mac_is_not_taken_for_windows_1252(tmp_path, text):
+    (tmp_path / "a.tsv").write_text(f"Go.\t{text}\n", "mac_roman")
+    with pytest.raises(UserError, match="--encoding"):
+        load_corpus(str(tmp_path / "a.tsv"))
+
+
 def test_each_of_two_aligned_files_has_its_own_code_page(tmp_path):
     russian = TEXTS["ru cp1251"].split("|")
     spanish = TEXTS["es cp1252"].split("|")

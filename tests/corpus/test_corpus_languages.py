@@ -47,6 +47,9 @@ def languages(corpus):
         ("Английский,Русский", "en-ru"),
         ("english_sentences,nepali_sentences", "en-ne"),
         ("EnglishText,KhmerText", "en-km"),
+        ("Source (French),Target (Wolof)", "fr-wo"),
+        ("English sentence,Swiss German sentence", "en-gsw"),
+        ("Frase en inglés,Frase en español", "en-es"),
         ("text_fr,text_mos", "fr-mos"),
         ("eng_Latn,arb_Arab", "en-ar"),
         ("sentence_ace_Latn,sentence_kac_Latn", "ace-kac"),
@@ -61,7 +64,8 @@ def test_a_header_may_name_any_language(load, header, codes):
 
 
 @pytest.mark.parametrize(
-    "header", ["Front,Back", "Term,Definition", "Side A,Side B", "text_a,text_b", "input,output"]
+    "header",
+    ["Front,Back", "Term,Definition", "Side A,Side B", "text_a,text_b", "input,output", "0,1"],
 )
 def test_a_header_that_names_no_language_is_still_a_header(load, header):
     assert load([header.split(","), *PAIRS], "en-wo").pairs == PAIRS
@@ -69,14 +73,23 @@ def test_a_header_that_names_no_language_is_still_a_header(load, header):
 
 def test_one_known_language_settles_the_direction(load):
     assert load([("Spanish", "Wixarika"), *PAIRS], "hch-es").pairs == SWAPPED
+    assert load([("English", "Moroccan Darija"), *PAIRS], "ary-en").pairs == SWAPPED
+    assert load([("Nepali", "Meaning"), *PAIRS], "en-ne").pairs == SWAPPED
+
+
+def test_a_language_answers_to_its_macrolanguage_but_not_to_another(load):
+    assert load([("Spanish", "Quechua"), *PAIRS], "quy-es").pairs == SWAPPED
+    with pytest.raises(UserError, match="cannot give en-fr"):
+        load([("English", "Bribri"), *PAIRS], "en-fr")
 
 
 FIRST_ROWS = "sun,sol sea,mar red,rot yes,oui the,das and,und one,uno it,eso no,non de,of Hi,Oi"
 FIRST_ROWS += " Run,Ren dog,can back,atrás front,frente Germany,Alemania French,Francés even,par"
 FIRST_ROWS += " Polish,Pulir bench,banco to,a Go,Va man,homme"
+PHRASES = ["I speak English,Hablo inglés", "French fries,Patatas fritas", "English,El inglés"]
 
 
-@pytest.mark.parametrize("first", FIRST_ROWS.split())
+@pytest.mark.parametrize("first", FIRST_ROWS.split() + PHRASES)
 @pytest.mark.parametrize("langs", [None, "en-es"])
 def test_words_that_happen_to_be_codes_or_names_stay_a_pair(load, first, langs):
     rows = [tuple(first.split(",")), *PAIRS]

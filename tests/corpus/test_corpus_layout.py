@@ -274,3 +274,21 @@ def test_what_other_programs_left_in_the_text_is_named(tmp_path, sentence, named
     write_sides(tmp_path, "a.{}", [(sentence, "Algo"), *PAIRS])
     (note,) = load_corpus(str(tmp_path)).report.notes
     assert named in note
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"test.tsv": "Hello there.\nBye now.\n"},
+        {"test.csv": "en,es\nHello there.,\nBye now.,\n"},
+        {"test.jsonl": '{"en": "Hello there."}\n'},
+        {"test.en": "Hello there.\n", "test.es": ""},
+        {"test.src": "Hello there.\n"},
+    ],
+)
+def test_a_blind_test_set_in_any_format_is_passed_over(tmp_path, files):
+    for name, text in {"train.tsv": "en\tes\n" + TABLE, **files}.items():
+        (tmp_path / name).write_text(text)
+    corpus = load_corpus(str(tmp_path))
+    assert (corpus.pairs, corpus.report.files) == (PAIRS, ("train.tsv",))
+    assert "has no translations" in corpus.report.notes[0]

@@ -14,7 +14,7 @@ from engine.corpus.languages import (
     is_unmistakable,
     language_named,
 )
-from engine.corpus.records import Options, Pair
+from engine.corpus.records import OneSided, Options, Pair
 from engine.errors import UserError
 
 Cells = Sequence[str]
@@ -29,7 +29,8 @@ LABELS = _TEXT_WORDS | _OTHER_WORDS
 # These are as likely to be entries in a word list, so they count only in a row full of labels.
 _SIDE_WORDS = {"front", "back", "term", "definition", "meaning", "expression", "from", "to"}
 _SIDE_WORDS |= {"reference", "response", "completion", "side", "field", "sent"}
-_METADATA_WORDS = {"key", "tag", "tags", "title", "topic", "context", "description", "speaker"}
+_METADATA_WORDS = {"key", "tag", "tags", "title", "topic", "context", "speaker", "label"}
+_METADATA_WORDS |= {"description", "genre", "file", "path", "audio"}
 
 
 def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
@@ -39,6 +40,8 @@ def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
     for given in (options.columns, options.languages):
         if given and all(name.casefold() in names and not name.isdigit() for name in given):
             return True
+    if names == ["0", "1"] and _are_sentences(others):  # pandas numbers unnamed columns.
+        return True
     if _names_languages(filled, others, options.languages):
         return True
     if any(name[-1] in ".!?" for name in names):
@@ -49,23 +52,24 @@ def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
         return True
     labels = [cell for cell in fresh if _is_label(cell, LABELS | _SIDE_WORDS | _METADATA_WORDS)]
     rest = [_tag(cell) for cell in filled if cell not in labels]
-    if rest and not any(_is_label(cell, LABELS) for cell in labels):
-        return False
-    return all(tag and is_common(tag) for tag in rest)
+    is_language = is_common if any(_is_label(cell, LABELS) for cell in labels) else is_unmistakable
+    return bool(labels) and all(tag and is_language(tag) for tag in rest)
 
 
 def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None) -> bool:
-    tags = [tag for cell in cells if (tag := _tag(cell))]
+    tags = [tag for cell in cells if (tag := _tag(cell) or _mention(cell))]
     languages = set(map(base_language, tags))
     asked = set(map(base_language, wanted or ()))
     if asked and asked <= languages:
         return True
     # "English, Inglés" names one language twice, so it is a sentence and its translation.
     if len(languages) < 2 and len({tag.lower() for tag in tags if re.fullmatch(CODE, tag)}) < 2:
-        # A rare language may go by a name that the library lacks, as in "Spanish, Wixarika".
-        alone = len(tags) == 1 and is_pivot(tags[0])
-        exact = any(language_named(cell) or "_" in cell for cell in cells if _tag(cell))
-        return alone and exact and all(re.fullmatch(r"[\w'’-]+", cell) for cell in cells)
+        # The other language may go by a name that the library lacks, as in "Spanish, Wixarika".
+        if len(tags) != 1 or tags[0] not in cells:
+            return False
+        known = is_pivot(tags[0]) or (is_unmistakable(tags[0]) and languages <= asked)
+        title = r"[\w'’-]+( [\w'’-]+)?" if _are_sentences(others) else r"[\w'’-]+"
+        return known and all(re.fullmatch(title, cell) for cell in cells)
     if any(map(is_unmistakable, tags)):
         return True
     # What is left could be words, such as "sun, sol" or "my, mi".
@@ -121,7 +125,7 @@ def choose_columns(
                 i for i in likely if i not in tags and not words_in(header[i]) & _METADATA_WORDS
             ]
             if len(spoken) == 2 and any(sizes[i] > least for i in unnamed):
-                raise unclear_columns(header, sample, where)
+                raise UserError(_unclear_columns(header, sample, where))
         tags = spoken
     elif len(tags) > 1 and not spoken:
         tags = dict(sorted(tags.items(), key=lambda item: base_language(item[1])))
@@ -129,14 +133,15 @@ def choose_columns(
     elif len(tags) < 2:
         prose = likely if len(prose) > 2 else prose
         if len(prose) != 2:
-            raise unclear_columns(header, sample, where)
+            error = OneSided if len(filled) == 1 else UserError
+            raise error(_unclear_columns(header, sample, where))
         tags = {i: tags.get(i, tag) for i, tag in zip(prose, hint or UNKNOWN, strict=True)}
     source, target, languages = choose_languages(list(tags.values()), options.languages, where)
     return list(tags)[source], list(tags)[target], languages
 
 
-def unclear_columns(header: Cells, sample: Sequence[Cells], where: str) -> UserError:
-    return UserError(
+def _unclear_columns(header: Cells, sample: Sequence[Cells], where: str) -> str:
+    return (
         f"Cannot tell which columns of {where} hold the two languages: "
         f"{_describe(header, sample)}.\nChoose source and target, as in --columns 1,2."
     )
@@ -157,7 +162,9 @@ def _column_languages(names: dict[int, str], wanted: Pair | None) -> dict[int, s
             tag and (language_named(tag) or len(tag) == 2) and not words_in(name) & _METADATA_WORDS
         ):
             rare[i] = tag
-    # "pos" and "Label" are languages too, so a rare one counts only as the other of two columns.
+    if len(names) == 2:
+        tags = {i: word for i, name in names.items() if (word := _mention(name))} | tags
+    # "pos" and "Day" are languages too, so a rare one counts only as the other of two columns.
     fits = len(names) == 2 and (len(rare) == 2 or any(map(is_common, tags.values())))
     if fits and not {*map(base_language, tags.values())} & {*UNKNOWN} and not (wanted and not tags):
         tags |= rare
@@ -180,14 +187,26 @@ def _tag(cell: str) -> str | None:
     cell = cell.strip().lstrip("#").strip()
     if not cell or len(cell) > 50 or cell[-1] in ".!?":
         return None
-    for name in (cell, re.sub(r"(?i)^(sentence|text)_|\s*\(.*\)$", "", cell)):
-        if language_named(name):
+    bare = re.sub(r"(?i)^(sentence|text)[_ ]|[_ ](sentence|text)s?$|\s*\(.*\)$", "", cell)
+    for name in (cell, bare):
+        if language_named(name) not in (None, *UNKNOWN):
             return name
-    words = sorted(words_in(cell) - _TEXT_WORDS)
-    tags = {language_named(word): word for word in words}
+    tags = {language_named(word): word for word in sorted(words_in(cell) - _TEXT_WORDS)}
     if len(tags) > 1:
         tags = {code: word for code, word in tags.items() if code not in UNKNOWN}
-    return next(iter(tags.values())) if len(tags) == 1 and None not in tags else None
+    if len(tags) == 1 and None not in tags:
+        return next(iter(tags.values()))
+    return bare if language_named(bare) else None
+
+
+def _mention(cell: str) -> str | None:
+    """The one language that a longer title mentions, as in "Frase en inglés"."""
+    words = words_in(cell)
+    if len(words) > 4 or cell.rstrip().endswith((".", "!", "?")):
+        return None
+    names = [word for word in words if len(word) > 3 and is_common(word)]
+    names = [name for name in names if language_named(name) not in UNKNOWN]
+    return names[0] if len(names) == 1 else None
 
 
 def _is_prose(column: Cells) -> bool:

@@ -15,8 +15,8 @@ from engine.corpus.records import Options, Reading, Reason, Row
 from engine.errors import UserError
 
 NESTED = "nested JSON (lines count its outer records)"
-_MOST_KEYS = 1000
-_MOST_DEPTH = 10
+_MAX_KEYS = 1000
+_MAX_DEPTH = 10
 # A raw tab or NUL in a string, or a comma after the last value, is not JSON but leaves no doubt.
 _decode = json.JSONDecoder(strict=False).decode
 _TRAILING_COMMA = re.compile(r",\s*([\]}]+)$")
@@ -47,7 +47,7 @@ def read_json(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
             f"Found no JSON records of text in {text.name}. Each line should be a whole record, "
             'such as {"en": "Hello", "es": "Hola"}.'
         )
-    written = list(dict.fromkeys(key for fields in sample for key in fields))[:_MOST_KEYS]
+    written = list(dict.fromkeys(key for fields in sample for key in fields))[:_MAX_KEYS]
     keys = written
     if sum(map(is_common, keys)) > 1:  # Keys come in any order.
         keys = usual_order(keys, hint[0] if hint else None)
@@ -118,7 +118,7 @@ def _nested_pairs(value: object, options: Options, depth: int = 0) -> Iterator[d
         and any(fields.values())
     ):
         yield fields
-    elif depth < _MOST_DEPTH:
+    elif depth < _MAX_DEPTH:
         for child in _children(value):
             yield from _nested_pairs(child, options, depth + 1)
 

@@ -14,7 +14,7 @@ from engine.corpus.formats.tables import read_table
 from engine.corpus.formats.tmx import read_tmx
 from engine.corpus.languages import UNKNOWN, base_language, choose_languages
 from engine.corpus.layout import Layout, Part, refuse_other_format
-from engine.corpus.records import Options, Reading, Reason, Row
+from engine.corpus.records import OneSided, Options, Reading, Reason, Row
 from engine.errors import UserError
 from engine.progress import Progress, silent
 
@@ -26,10 +26,15 @@ _TAG_LINE = re.compile(
 
 
 def read_parts(layout: Layout, options: Options, progress: Progress) -> dict[str, Reading]:
-    """Each split's reading, all in one direction."""
+    """Each split's reading, all in one direction. A test set with only one side is left out."""
     readings = {}
     for split, part in layout.parts.items():
-        readings[split] = _read_part(part, options, progress)
+        try:
+            readings[split] = _read_part(part, options, progress)
+        except OneSided:
+            if split != "test" or not readings:
+                raise
+            continue
         if readings[split].languages != UNKNOWN:  # The first file settles it for the rest.
             options = replace(options, languages=readings[split].languages)
     _refuse_unclear_direction(layout, options)
@@ -83,6 +88,9 @@ def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
     _, _, languages = choose_languages(part.languages, options.languages, part.name)
     source = TextFile(part.files[0], options.encoding, progress, [base_language(languages[0])])
     target = TextFile(part.files[1], options.encoding, silent, [base_language(languages[1])])
+    for text in (source, target):
+        if not text.head.strip():
+            raise OneSided(f"{text.name} is empty. It should have a sentence on each line.")
     starts = [line for text in (source, target) for line in text.head.split("\n")[:-1]]
     if len(starts) > 10 and all("\t" in line.strip() for line in starts):
         raise UserError(

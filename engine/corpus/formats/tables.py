@@ -8,14 +8,14 @@ from itertools import dropwhile, islice
 
 from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
 from engine.corpus.formats.columns import CREDIT, Cells, choose_columns, is_header, might_be_header
-from engine.corpus.records import Options, Reading, Reason, Row
+from engine.corpus.records import OneSided, Options, Reading, Reason, Row
 from engine.errors import UserError
 
 SAMPLE_ROWS = 500
-_MOST_TITLE_ROWS = 10
+_MAX_TITLE_ROWS = 10
 # The rarer a mark is inside sentences, the earlier it comes, since the first wins a tie.
 _FORMATS = {"\t": "TSV", "|": "CSV with bars", ";": "CSV with semicolons", ",": "CSV"}
-_ALIGNER_BARS = "|||"  # As word aligners part a pair. They never quote.
+_ALIGNER_BARS = "|||"  # The separator in word aligners' files, which have no quoting.
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _CELL = rf'(?:{_QUOTED}|[^"\t\n]*+)'
 _SPREADSHEET_TSV = re.compile(rf"(?:{_CELL}[\t\n])*+")
@@ -95,7 +95,7 @@ def _delimiter(lines: list[str], text: TextFile) -> str:
     # Prose has commas too, so more lines must agree in a file that is not named as a table.
     needed = {".csv": 0.1, ".tsv": 0.1 if best == "\t" else 0.6}.get(text.file.suffix, 0.8)
     if shares[best] < (min(needed, 0.5) if best == "\t" else needed):
-        raise UserError(
+        raise OneSided(
             f"Found only one column in {text.name}, which starts {lines[0][:40]!r}.\n"
             "Put a tab between sentence and translation, or use two files such as "
             "corpus.en and corpus.es."
@@ -106,7 +106,7 @@ def _delimiter(lines: list[str], text: TextFile) -> str:
 def _find_header(sample: list[Record], options: Options) -> Record:
     """The row that names the columns, under any title; line 0 if there is none."""
     pairs_above = 0
-    top = sample[:_MOST_TITLE_ROWS]
+    top = sample[:_MAX_TITLE_ROWS]
     for line, cells in top:
         if _width(cells) > 1:
             if is_header(cells, [row for _, row in top if row != cells], options):

@@ -20,7 +20,7 @@ from engine.system.paths import demo_folder
 WORD = re.compile(r"\w+(?:['’]\w+)*|[^\w\s]")
 MAX_WORDS = 14
 _INFORMAL_SHARE = 0.6
-_MOST_FRUITLESS_DRAWS = 10_000  # In a row: by then the grammar has next to nothing new to give.
+_MAX_FAILED_DRAWS = 10_000  # After this many in a row give no new sentence, generation stops.
 _A_BEFORE_VOWEL = re.compile(r" a (?=[aeiou])(?!uni|use|euro)")
 
 T = TypeVar("T")
@@ -48,16 +48,16 @@ def demo_pairs(count: int = 30_000, seed: int = 0, folder: Path | None = None) -
 
 def _draw(grammar: Grammar, count: int, seed: int) -> list[AlignedPair]:
     sentence, speller = grammar.slot("sentence"), Speller(grammar)
-    random = Random(seed).random  # The one method whose sequence Python promises to keep.
+    random = Random(seed).random  # Only random() gives the same numbers in every Python.
     pairs: dict[str, AlignedPair] = {}
-    fruitless = 0
-    while len(pairs) < count and fruitless < _MOST_FRUITLESS_DRAWS:
-        fruitless += 1
+    failed_draws = 0
+    while len(pairs) < count and failed_draws < _MAX_FAILED_DRAWS:
+        failed_draws += 1
         phrase = expand(sentence, NO_SUBJECT, random)
         if 0 < phrase[2].english_length <= MAX_WORDS:
             pair = speller.spell(phrase, informal=random() < _INFORMAL_SHARE)
             if pairs.setdefault(pair.source, pair) is pair:
-                fruitless = 0
+                failed_draws = 0
     if count and not pairs:
         raise GrammarError(f"[phrases.sentence] gives no sentence of 1 to {MAX_WORDS} words.")
     return list(pairs.values())
@@ -91,7 +91,7 @@ class Speller:
         }
         for name, finder in self.finders.items():
             for short in self.tables[name].values():
-                if finder.search(f" {short}"):  # It might never come to an end.
+                if finder.search(f" {short}"):  # Contracting would loop for ever.
                     raise GrammarError(f'"{short}" is on both sides of [contractions.{name}].')
 
     def spell(self, sentence: Phrase, *, informal: bool) -> AlignedPair:

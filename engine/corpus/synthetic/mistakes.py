@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class GrammarError(UserError):
-    """Says what is wrong. Whoever knows the folder adds where."""
+    """A mistake in a grammar. `demo_pairs` adds the folder's name to the message."""
 
 
 def defined(table: Mapping[str, T], name: str, heading: str) -> T:

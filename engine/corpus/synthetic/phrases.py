@@ -43,8 +43,8 @@ class Shape:
 
 _shared_shape = cache(Shape)
 
-# English, Spanish, shape and agreement. Every word starts with a space, so an empty side joins
-# without trace. A named tuple would make the corpus noticeably slower to generate.
+# English, Spanish, shape and agreement. Every word starts with a space, so an empty side adds
+# no gap. A named tuple would make the corpus noticeably slower to generate.
 Phrase = tuple[str, str, Shape, Agreement]
 
 
