@@ -60,6 +60,7 @@ WARMUP_SETTINGS: Settings = {
 }
 
 _CLOSING_STEPS = 20
+_STALLED_GAP = 1.5  # nats behind the best arm
 
 
 class Outcome(NamedTuple):
@@ -68,6 +69,14 @@ class Outcome(NamedTuple):
     loss: float | None  # the mean of the latest steps
     dev_loss: float | None
     first_gradients: dict[str, float | None]  # each layer's norm at step 1
+
+    def verdict(self, arms: Sequence["Outcome"]) -> str:
+        """Whether it has "diverged" or, among arms that have had as many steps, "stalled"."""
+        if self.loss is None or not np.isfinite(self.loss):
+            return "" if self.loss is None else "diverged"
+        comparable = all(arm.steps == self.steps for arm in arms)
+        behind = any(arm.loss and self.loss > arm.loss + _STALLED_GAP for arm in arms)
+        return "stalled" if comparable and behind else ""
 
 
 def start_warmup(settings: Settings | None = None, runs_dir: str | Path | None = None) -> list[Run]:

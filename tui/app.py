@@ -8,7 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import partial, partialmethod
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -53,10 +53,7 @@ Start = Literal["main", "lessons", "experiment"]
 
 _EXAMPLE = "I want to buy a red car."
 # Slow to import, so they are left until the user pauses or asks for them.
-_LATER = [
-    f"tui.screens.{name}"
-    for name in ("new_run", "explorer.screen", "lessons.screen", "lessons.figures.tokens")
-]
+_LATER = "new_run", "explorer.screen", "lessons.screen", "lessons.figures.tokens"
 
 
 class Workbench(App[None]):
@@ -129,9 +126,9 @@ class Workbench(App[None]):
         if not self.is_headless:
             for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self.exit)
-            self.run_worker(
-                self._preloader.run(self.models, self.main.model, _LATER), group=BACKGROUND
-            )
+            modules = [f"tui.screens.{name}" for name in _LATER]
+            preloading = self._preloader.run(self.models, self.main.model, modules)
+            self.run_worker(preloading, group=BACKGROUND)
         if self._start != "main":
             self.action_perform(self._start)
 
@@ -213,21 +210,19 @@ class Workbench(App[None]):
         run = self.main.selected or self.main.runs[-1]
         self._go_to(TimelineScreen(self.main.runs, run, self.monitor, self.plot_options, play))
 
-    def do_replay(self, argument: str) -> None:
-        self.do_timeline(argument, play=True)
+    do_replay = partialmethod(do_timeline, play=True)
 
     def do_experiment(self, _: str) -> None:
         self._back_to_main()
         self.action_experiment()
 
-    def do_log(self, _: str) -> None:
-        self._toggle_plots("log")
+    def _toggle_plots(self, option: str, _: str) -> None:
+        setattr(self.plot_options, option, not getattr(self.plot_options, option))
+        self._redraw_runs()
 
-    def do_smooth(self, _: str) -> None:
-        self._toggle_plots("smooth")
-
-    def do_axis(self, _: str) -> None:
-        self._toggle_plots("by_time")
+    do_log = partialmethod(_toggle_plots, "log")
+    do_smooth = partialmethod(_toggle_plots, "smooth")
+    do_axis = partialmethod(_toggle_plots, "by_time")
 
     def do_zoom(self, argument: str) -> None:
         screen = self.screen
@@ -261,10 +256,6 @@ class Workbench(App[None]):
             return self.screen.question.line
         view = self.main.views.get(self.main.selected) if self.main.selected else None
         return self.main.repl.last_line or (view.pins[0] if view and view.pins else "")
-
-    def _toggle_plots(self, option: str) -> None:
-        setattr(self.plot_options, option, not getattr(self.plot_options, option))
-        self._redraw_runs()
 
     def _redraw_runs(self) -> None:
         if isinstance(self.screen, LiveScreen):

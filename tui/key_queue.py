@@ -25,35 +25,36 @@ class KeyQueue:
         self._app, self._deliver = app, deliver
         self._waiting: deque[Key | Paste] = deque()
         self._arrived = asyncio.Event()
-        self._held_since: float | None = None
-        self._urgent: Key | None = None
+        self._moved_at = 0.0  # when the queue last advanced
 
     def __len__(self) -> int:
         return len(self._waiting)
 
     def put(self, event: Key | Paste) -> None:
-        """Escape and Ctrl+Q discard keys that have long been held, so there is always a way out."""
-        stuck = self._held_since and time.monotonic() - self._held_since > _STUCK_SECONDS
-        if stuck and isinstance(event, Key) and event.key in ("escape", "ctrl+q"):
+        """Escape and Ctrl+Q discard keys that have long been waiting: there is always a way out."""
+        leaving = isinstance(event, Key) and event.key in ("escape", "ctrl+q")
+        if not self._waiting:
+            self._moved_at = time.monotonic()
+        if leaving and event.time - self._moved_at > _STUCK_SECONDS:
             self._waiting.clear()
-            self._urgent = event
-        self._waiting.append(event)
-        self._arrived.set()
+            self._app.call_later(self._deliver, event)
+        else:
+            self._waiting.append(event)
+            self._arrived.set()
 
     async def run(self) -> None:
         while await self._arrived.wait():
-            event = self._waiting[0]
-            if await self._ready_for(event) and event is self._waiting[0]:
-                self._held_since = None
-                self._app.call_later(self._deliver, self._waiting.popleft())
-            if not self._waiting:
-                self._arrived.clear()
+            while self._waiting:
+                event = self._waiting[0]
+                if await self._ready_for(event) and self._waiting and self._waiting[0] is event:
+                    self._moved_at = time.monotonic()
+                    self._app.call_later(self._deliver, self._waiting.popleft())
+            self._arrived.clear()
 
     async def _ready_for(self, event: Key | Paste) -> bool:
-        await self._messages_handled()
+        await _until(self._idle)
         screen = self._app.screen
-        if self._held(event):
-            self._held_since = self._held_since or time.monotonic()
+        if _holds(screen, event):
             await asyncio.sleep(0.005)
             return False
         if isinstance(event, Key) and event.is_printable and isinstance(screen.focused, Input):
@@ -61,22 +62,19 @@ class KeyQueue:
         painted = asyncio.Event()
         screen.call_after_refresh(painted.set)
         await _until(lambda: painted.is_set() or screen is not self._app.screen)
-        await self._messages_handled()
-        return screen is self._app.screen and not self._held(event)
+        await _until(self._idle)
+        return screen is self._app.screen and not _holds(screen, event)
 
-    def _held(self, event: Key | Paste) -> bool:
-        screen = self._app.screen
-        return event is not self._urgent and isinstance(screen, BaseScreen) and screen.holds(event)
+    def _idle(self) -> bool:
+        """Whether every screen is built, and every message has been handled."""
+        screens = self._app.screen_stack
+        nodes = [node for screen in screens for node in screen.walk_children(with_self=True)]
+        built = all(screen.is_mounted for screen in screens)
+        return built and not any(node.message_queue_size for node in (self._app, *nodes))
 
-    async def _messages_handled(self) -> None:
-        def idle() -> bool:
-            screens = self._app.screen_stack
-            widgets = [widget for screen in screens for widget in screen.walk_children()]
-            return all(screen.is_mounted for screen in screens) and not any(
-                node.message_queue_size for node in (self._app, *screens, *widgets)
-            )
 
-        await _until(idle)
+def _holds(screen: object, event: Key | Paste) -> bool:
+    return isinstance(screen, BaseScreen) and screen.holds(event)
 
 
 async def _until(condition: Callable[[], bool]) -> None:

@@ -4,66 +4,27 @@ from dataclasses import replace
 
 from textual.theme import BUILTIN_THEMES, Theme
 
-
-def _theme(
-    name: str, *, dark: bool, paper: str, panel: str, ink: str, line: str, hues: str
-) -> Theme:
-    primary, accent, success, error = hues.split()
-    return Theme(
-        name,
-        primary=primary,
-        secondary=primary,
-        accent=accent,
-        warning=accent,
-        success=success,
-        error=error,
-        foreground=ink,
-        background=paper,
-        surface=paper,
-        panel=panel,
-        dark=dark,
-        variables={
-            "border": primary,
-            "border-blurred": line,
-            "footer-background": panel,
-            "footer-key-foreground": primary,
-            "block-cursor-foreground": paper,
-            "block-cursor-background": primary,
-            "scrollbar": line,
-            "scrollbar-background": paper,
-        },
-    )
+_COLOURS = {  # background, panel, text, lines, primary, accent, success, error
+    "dark": "#0f141b #1b2430 #dde3ea #44536a #56b4e9 #e6a830 #2fc79b #ff7b72",
+    "light": "#ffffff #e7ecf2 #14181d #93a1b3 #0065a0 #a34700 #007a59 #b3261e",
+    "high-contrast": "#000000 #000000 #ffffff #ffffff #ffe100 #5fd7ff #5fffaf #ff8787",
+}
 
 
-THEMES = (
-    _theme(
-        "dark",
-        dark=True,
-        paper="#0f141b",
-        panel="#1b2430",
-        ink="#dde3ea",
-        line="#44536a",
-        hues="#56b4e9 #e6a830 #2fc79b #ff7b72",
-    ),
-    _theme(
-        "light",
-        dark=False,
-        paper="#ffffff",
-        panel="#e7ecf2",
-        ink="#14181d",
-        line="#93a1b3",
-        hues="#0065a0 #a34700 #007a59 #b3261e",
-    ),
-    _theme(
-        "high-contrast",
-        dark=True,
-        paper="#000000",
-        panel="#000000",
-        ink="#ffffff",
-        line="#ffffff",
-        hues="#ffe100 #5fd7ff #5fffaf #ff8787",
-    ),
-)
+def _theme(name: str) -> Theme:
+    background, panel, text, line, primary, accent, success, error = _COLOURS[name].split()
+    variables = {
+        **dict.fromkeys(("border", "footer-key-foreground", "block-cursor-background"), primary),
+        **dict.fromkeys(("border-blurred", "scrollbar"), line),
+        **dict.fromkeys(("block-cursor-foreground", "scrollbar-background"), background),
+        "footer-background": panel,
+    }
+    theme = Theme(name, primary, secondary=primary, warning=accent, accent=accent, error=error)
+    theme = replace(theme, success=success, foreground=text, panel=panel, variables=variables)
+    return replace(theme, background=background, surface=background, dark=name != "light")
+
+
+THEMES = [_theme(name) for name in _COLOURS]
 
 # For NO_COLOR. With no colours to tell them by, cursors and selections are reversed.
 _CURSORS = ("input-cursor", "block-cursor", "button-focus")

@@ -38,11 +38,9 @@ class Embeddings(NamedTuple):
 
 @torch.inference_mode()
 def source_embeddings(translator: Translator, sentence: Sentence) -> Embeddings:
-    model, fed = translator.model, []
+    model, source = translator.model, Tokens.padded([sentence.source_ids], _CPU)
     embedding = model.source_embedding
-    with embedding.register_forward_hook(lambda _, inputs, __: fed.append(inputs[0].ids[0])):
-        model.encode(Tokens.padded([sentence.source_ids], _CPU))
-    ids, table = fed[0].tolist(), embedding.table.weight
+    ids, table = model.as_read(source, source)[0][0].tolist(), embedding.table.weight
 
     length = max(len(ids), min(_POSITIONS, translator.config.data.max_length))
     probe = Tokens.padded([[END] * length], _CPU)

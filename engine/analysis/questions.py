@@ -21,6 +21,10 @@ ARCHITECTURES = {"fg": "FG", "preln": "PreLN"}
 
 _CHOICES = 6
 _MOST_MAPS = 3
+_UNMASKED = (
+    "This model has no causal mask. Its maps and probabilities come from teacher forcing, where "
+    "it sees the words ahead; while translating, it cannot."
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,13 @@ class Analysis:
     aligned: MapId  # the map that pairs words best
     notices: list[str]
 
+    @property
+    def description(self) -> str:
+        """Such as "PreLN, step 400, norm=rms"."""
+        model = self.config.model
+        departures = ["own parts" if "parts=" in each else each for each in model.departures()]
+        return ", ".join([ARCHITECTURES[model.arch], f"step {self.step:,}", *departures])
+
     def layer(self, place: MapId) -> "LayerAttention":
         return self.xray.attention[place.kind][place.layer]
 
@@ -118,6 +129,7 @@ def analyse(translator: "Translator", question: Question) -> Analysis:
     notices = list(dict.fromkeys([*passage.notices, *translation.notices]))
     if len(parts) > 1 and question.target is None:
         notices.append(f"One sentence at a time: this is the first of {len(parts)}.")
+    notices += [_UNMASKED] * (not translator.config.model.causal_mask)
 
     with switched_off(translator.model, question.off):
         if question.target is not None:
@@ -172,15 +184,12 @@ def reply(
         text = f"Yours scores {sentences[0].score:.2f} a token (0 is certainty)"
         notices = list(translator.read(question.text).notices)
         probabilities = translator.xray(sentences[0]).word_probabilities()
+    notices += [_UNMASKED] * (not translator.config.model.causal_mask)
     if len(sentences) > _MOST_MAPS:
         notices.append(f"The first {_MOST_MAPS} of {len(sentences)} sentences are mapped.")
     maps = []
     for sentence in sentences[:_MOST_MAPS]:
-        try:
-            found = translator.attention(sentence, "cross", layer, head)
-        except UserError as error:  # the translation is still worth having
-            notices.append(str(error))
-            break
+        found = translator.attention(sentence, "cross", layer, head)
         if sentence.target_ids[-1] != END and len(found.rows) > (kept := len(found.columns)):
             found = replace(found, rows=found.rows[:kept], weights=found.weights[:kept])
             notices.append(f"Only its first {kept} words are mapped.")

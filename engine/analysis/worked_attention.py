@@ -25,7 +25,10 @@ class WorkedRow(NamedTuple):
 
 def work_out(layer: "LayerAttention", head: int, query: int) -> WorkedRow:
     products = layer.key[head, query].astype(float) @ layer.query[head, query]
-    scaled, bias = products * layer.scale, layer.bias[head, query]
+    scaled, bias = (
+        products * layer.scale,
+        np.where(layer.visible[query], layer.bias[head, query], 0),
+    )
     masked = np.where(layer.visible[query], scaled + bias, -np.inf)
     shift = float(masked.max()) if abs(masked.max()) > _LARGEST_EXPONENT else 0.0
     powers = np.exp(masked - shift)

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from textual import events
 from workbench_scripts import SOURCE, TARGET, enter, piloted, scripted_run, until
 
 from engine.errors import UserError
 from engine.runs import Status, list_runs
+from engine.system.files import write_json
 from tui.commands import COMMANDS, parse
 from tui.compat import screen_text
-from tui.screens.main.prompt import Prompt
 
 
 @piloted
@@ -60,6 +61,21 @@ async def test_a_dead_run_and_a_failed_one_say_so(scripted_app, runs_dir):
         await until(pilot, "The disk is full.")
         assert "killed  dead" in screen_text(app.screen)
         assert "training" not in screen_text(app.screen)
+
+
+@piloted
+async def test_a_corpus_s_notes_are_shown_whole_and_once(scripted_app, runs_dir):
+    notes = ["Left out 12 pairs that " + "are very long and " * 8 + "so on.", "Read as cp1252."]
+    runs = [scripted_run(runs_dir, name) for name in "ab"]
+    async with (app := scripted_app(*runs)).run_test() as pilot:
+        await until(pilot, "finished")
+        for run in runs:  # as a worker does, once it has read the corpus
+            write_json(run.corpus_file, replace(run.corpus(), notes=notes))
+        await until(pilot, notes[1])
+        await pilot.press("ctrl+n")
+        await until(pilot, "Translate with a")
+        words = " ".join(screen_text(app.screen).replace("│", "").split())
+        assert [words.count(note) for note in notes] == [1, 1]
 
 
 @piloted
@@ -156,16 +172,6 @@ async def test_screens_can_be_changed_faster_than_they_open(scripted_app, runs_d
         await until(pilot, "finished")
         for key in ("f5", "f4", "f3", "f6"):
             app.post_message(events.Key(key, None))
-        await until(pilot, "LATEST")
-        assert len(app.screen_stack) == 2
-
-
-@piloted
-async def test_commands_can_come_faster_than_their_screens_open(scripted_app, runs_dir):
-    async with (app := scripted_app(scripted_run(runs_dir, "a"))).run_test() as pilot:
-        await until(pilot, "finished")
-        for line in ("/lessons", "/attention", "/runs", "/timeline"):
-            app.main.repl.prompt.post_message(Prompt.LineEntered(line))
         await until(pilot, "LATEST")
         assert len(app.screen_stack) == 2
 

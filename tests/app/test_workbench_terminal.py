@@ -7,11 +7,23 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from workbench_scripts import scripted_run
 
+from engine.runs import list_runs
+
 LEAVE_ALTERNATE_SCREEN = b"\x1b[?1049l"
+F2, F3, F5 = b"\x1bOQ", b"\x1bOR", b"\x1b[15~"
+DOWN, RIGHT, LEFT = b"\x1b[B", b"\x1b[C", b"\x1b[D"
+
+
+def saved(stem, terminal=None):
+    path = Path(f"{stem}.txt")
+    if terminal:
+        terminal.until(lambda: path.exists() and path.stat().st_size)
+    return path.read_text()
 
 
 class Terminal:
@@ -34,8 +46,9 @@ class Terminal:
         return data
 
     def until(self, text):
+        """Wait for bytes to have been drawn, or for a function to be true."""
         deadline = time.monotonic() + 60
-        while text not in self.output:
+        while not (text() if callable(text) else text in self.output):
             assert time.monotonic() < deadline, self.output[-2000:]
             self.read(0.1)
 
@@ -81,6 +94,44 @@ def test_keys_that_arrive_together_act_in_their_order(terminal):
     opened = terminal()
     os.write(opened.master, b"/first\r/sex\x7fcond\r")
     opened.until(b"There is no command /second.")
+
+
+def test_a_burst_in_the_runs_list_acts_on_the_rows_it_moved_to(terminal, runs_dir):
+    runs = {name: scripted_run(runs_dir, name) for name in ("one", "two", "three")}
+    opened = terminal("four")  # the list is newest first
+    os.write(opened.master, F3 + DOWN + b"dy")
+    opened.until(lambda: len(list_runs()) < 4)
+    assert [run.name for run in list_runs()] == ["one", "two", "four"]
+
+    os.write(opened.master, F3 + b" " + DOWN + b" " + DOWN + b"\r/pin Hi.\r/screenshot txt\r")
+    opened.until(b"Saved")
+    assert re.findall(r"^ . (\w+) +(?:paused|finished)", saved("attentui"), re.M) == [
+        "four",
+        "two",
+        "one",
+    ]
+    assert [name for name in ("one", "two") if "Hi." in runs[name].pins()] == ["one"]
+
+
+def test_a_burst_fills_in_the_form_and_picks_from_the_palette(terminal):
+    opened = terminal()
+    os.write(opened.master, F2 + b"\t" * 7 + b"d_modle=8\r")
+    opened.until(b"Did you mean d_model?")
+    os.write(opened.master, F3 + b"\x10timeline\r" + LEFT + LEFT + b"s")
+    assert "step 300" in saved("a-step-300", opened)
+
+
+def test_a_burst_waits_for_the_model_in_the_prompt_the_explorer_and_the_lessons(terminal):
+    opened, save = terminal(), b"\x13Text\r"
+    burst = b"/model pretrained\rA cat.\r/save\r/layer 1\r/attention\rThe 2 dogs run.\r"
+    burst += RIGHT + RIGHT + b"\r" + save + b"]3" + save
+    burst += F5 + b"2We sing.\r" + RIGHT + save
+    os.write(opened.master, burst)
+    assert "Nearest to _sing" in saved("pretrained-2-embeddings", opened)
+    assert "gato" in saved("map-A-cat")
+    (chosen,) = Path().glob("pretrained-Cross-layer-*-head-2.txt")
+    assert chosen.read_text().startswith("The 2 dogs run. =>")
+    assert "head 3" in saved("pretrained-cell")
 
 
 def test_a_paused_run_on_a_plain_terminal_gets_ascii_no_colour_and_then_silence(terminal):

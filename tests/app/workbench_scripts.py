@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import time
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -109,7 +110,7 @@ class ScriptedModels:
         return work()
 
     async def preload(self, model):
-        return "en", "es"
+        return SimpleNamespace(corpus=SimpleNamespace(source_language="en", target_language="es"))
 
     def close(self):
         pass

@@ -73,7 +73,7 @@ class Driver:
         while calm < 3:  # one message can set off another
             await self.until(lambda: not self.app.keys)
             await self.pilot.pause(0)
-            nodes = [self.app, *self.screen.walk_children(with_self=True)]
+            nodes = [self.app, *self.app.screen.walk_children(with_self=True)]
             calm = 0 if self.screen.busy or any(n.message_queue_size for n in nodes) else calm + 1
             await self.until(lambda: not self.screen.busy)
 

@@ -13,6 +13,7 @@ from engine.analysis.questions import MapId
 from engine.decoding.results import Head
 from engine.decoding.translator import Translator
 from engine.decoding.xray import switched_off
+from engine.model.transformer import FeedForward
 from engine.runs import create_run
 from tui.screens import sentence
 from tui.screens.base import BACKGROUND
@@ -144,6 +145,46 @@ def test_typing_asks_again_and_a_mistake_is_explained(drive, model):
         assert driver.app.screen is not driver.screen
 
     drive(ExplorerScreen, model, f"{SENTENCE} => Quiero agua.", script)
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, SystemExit])
+def test_whatever_a_model_raises_is_shown_with_its_traceback(drive, model, monkeypatch, error):
+    def broken_part(self, x):
+        raise error("my mistake")
+
+    async def script(driver):
+        with monkeypatch.context() as patch:
+            patch.setattr(FeedForward, "forward", broken_part)
+            await driver.type(f"My brother has {len(error.__name__)} cats.")
+            assert f"{error.__name__}: my mistake" in driver.text and "broken_part" in driver.text
+            await driver.press("right", "enter", "f5")
+            await driver.until(lambda: "Tokens" in driver.text and "broken_part" in driver.text)
+            await driver.press("escape", "ctrl+l")
+            await driver.type("My sister.")
+            await driver.until(lambda: "Translate" in driver.text and "broken_part" in driver.text)
+        await driver.type("My sister.")
+        await driver.until(lambda: "pretrained, step" in driver.text)
+
+    drive(ExplorerScreen, model, SENTENCE, script, size=(100, 40))
+
+
+def test_a_translations_notices_are_shown_on_every_screen(drive):
+    line = "the dog has 73512 books"
+    notices = Translator.load("pretrained").translate(line).notices
+    assert len(notices) > 1
+
+    async def script(driver):
+        def shown():
+            return all(notice in driver.text for notice in notices)
+
+        assert shown()
+        await driver.press("f5")
+        await driver.until(lambda: "Tokens, over" in driver.text and shown())
+        await driver.press("escape")
+        await driver.type(line)
+        await driver.until(lambda: "Translate with" in driver.text and shown())
+
+    drive(ExplorerScreen, "pretrained", line, script, size=(160, 48))
 
 
 def test_two_models_stand_side_by_side(drive, model, untrained, tmp_path, monkeypatch):

@@ -2,12 +2,14 @@
 
 import math
 import re
+import unicodedata
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
+from engine.analysis.map_view import MapView
 from engine.analysis.probes import activation_sizes
 from engine.analysis.questions import MapId, Question, analyse
 from engine.analysis.worked_attention import work_out
@@ -15,17 +17,26 @@ from engine.decoding.translator import Translator
 from engine.model import Tokens
 from tui.render.canvas import Canvas
 from tui.screens.explorer.alternatives import word_table
-from tui.screens.explorer.big_map import big_map
-from tui.screens.explorer.map_view import MapView
+from tui.screens.explorer.big_map import big_map, describe_cell
 from tui.screens.explorer.overview import overview
 from tui.screens.explorer.worked_cell import worked_cell
-from tui.screens.lessons.figures import cross_attention, figure_module, masks
+from tui.screens.lessons.figures import (
+    cross_attention,
+    embeddings,
+    fg_and_preln,
+    figure_module,
+    masks,
+)
 from tui.screens.lessons.texts import FILES
 
 SHAPES = {
     "shallow": {"heads": 1, "encoder_layers": 1, "decoder_layers": 1},
     "deep": {"heads": 8, "encoder_layers": 6, "decoder_layers": 6, "arch": "fg", "max_length": 5},
     "sentence-wide": {"slots": 10, "max_length": 9, "tokens": "bare_words"},
+    "relative": {"positions": "relative", "norm": "rms", "causal_mask": False},
+    "rotary": {"positions": "rotary", "attention_scaling": False, "arch": "fg"},
+    "bare": {"positions": "none", "norm": "none", "residuals": False},
+    "learned": {"positions": "learned", "activation": "swiglu"},
     "subwords": {"whole_words": False, "max_length": 60},
 }
 PAIR = Question("I want the red book.", "Quiero el libro rojo.")
@@ -54,7 +65,8 @@ def test_every_figure_fits_its_width_in_plain_characters(shaped):
         assert draw(Canvas(36, 6)).lines
         plain = draw(Canvas(76, 13, ascii_only=True))
         assert plain.width <= 76, plain.text.plain
-        assert {c for c in plain.text.plain if not c.isascii()} <= letters
+        marks = {c for c in plain.text.plain if unicodedata.category(c)[0] not in "LM"}
+        assert {c for c in marks if not c.isascii()} <= letters  # a beam may spell any letter
         assert "\x1b" not in plain.text.plain
 
 
@@ -65,6 +77,36 @@ def test_the_working_reproduces_every_weight_of_every_head(shaped):
         for head, query in np.ndindex(view.layer.weights.shape[:2]):
             worked = work_out(view.layer, head, query).weights
             np.testing.assert_allclose(worked, view.layer.weights[head, query], atol=1e-4)
+
+
+def drawn(module, path):
+    translator = Translator.load(path)
+    return (
+        module.measure(translator, analyse(translator, PAIR), 0).draw(1, Canvas(120, 40)).text.plain
+    )
+
+
+def test_the_lessons_describe_the_model_as_it_is(untrained):
+    paper, bare, relative, learned = (
+        untrained(name, **SHAPES.get(name, {})) for name in ("plain", "bare", "relative", "learned")
+    )
+    assert "fast waves" in drawn(embeddings, paper)
+    assert "this model's own" in drawn(embeddings, learned)
+    assert "adds no position signal" in drawn(embeddings, relative)
+    assert "x marks what the mask hides" in drawn(masks, paper)
+    assert "has no causal mask" in drawn(masks, relative)
+    assert re.search(
+        r"x = Norm\(x \+ f\(x\)\) +x = x \+ f\(Norm\(x\)\)", drawn(fg_and_preln, paper)
+    )
+    assert re.search(r"x = f\(x\) +x = f\(x\)", wiring := drawn(fg_and_preln, bare))
+    assert "Norm" not in wiring and "(+)" not in wiring
+
+
+def test_the_scaling_step_adds_up_as_it_is_written(shaped):
+    view = MapView(shaped[1], MapId("encoder", 0, 0), subwords=True).at(0, 1)
+    step = re.search(r"Scale +(.*) = (\S+)", worked_cell(view, Canvas(76, 18)).text.plain)
+    written = re.sub(r" \([a-z ]+\)", "", step[1])
+    assert eval(written, vars(math)) == pytest.approx(float(step[2]), abs=2e-3)
 
 
 def test_the_overview_reaches_every_head_by_arrow_keys(shaped):
@@ -84,7 +126,7 @@ def test_the_overview_reaches_every_head_by_arrow_keys(shaped):
 def test_a_masked_cell_is_worked_through_to_zero(untrained):
     analysis = analyse(Translator.load(untrained("plain")), PAIR)
     view = MapView(analysis, MapId("decoder", 0, 0)).at(1, 3)
-    assert view.describe() == "quiero may not look at libro: masked"
+    assert describe_cell(view) == "quiero may not look at libro: masked"
     assert re.search(r"exp\(-inf.*= 0\.000", worked_cell(view, Canvas(76, 18)).text.plain)
 
 

@@ -1,6 +1,5 @@
 """The warm-up experiment's gradient chart and closing table."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 from rich.cells import set_cell_size
@@ -13,8 +12,6 @@ from tui.render.figure import Figure
 from tui.safe_text import printable
 
 Norms = Mapping[str, float | None]
-
-_STALLED_GAP = 1.5  # nats behind the best arm
 
 
 def gradient_columns(columns: Sequence[tuple[str, Norms, str]], canvas: Canvas) -> Figure:
@@ -54,15 +51,10 @@ def gradient_chart(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
 def closing_table(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
     """Where each arm stands, in 7-bit characters and under 56 columns."""
     margin = max(len(outcome.label) for outcome in outcomes)
-    best = min((o.loss for o in outcomes if o.loss and math.isfinite(o.loss)), default=math.inf)
-    level = len({outcome.steps for outcome in outcomes}) == 1  # else their losses do not compare
     lines = [Text(f"{'':{margin}}  steps   loss  dev loss", "dim")]
-    for index, (label, steps, loss, dev_loss, _) in enumerate(outcomes):
-        verdict = ""
-        if loss is not None and not math.isfinite(loss):
-            verdict = "  diverged"
-        elif level and loss is not None and loss > best + _STALLED_GAP:
-            verdict = "  stalled"
+    for index, outcome in enumerate(outcomes):
+        label, steps, loss, dev_loss, _ = outcome
+        verdict = f"  {outcome.verdict(outcomes)}".rstrip()
         figures = f"  {steps:5}  {_number(loss):>5}  {_number(dev_loss):>8}"
         name = f"{label:{margin}}", canvas.series(index)
         lines.append(Text.assemble(name, figures, (verdict, "bold")))

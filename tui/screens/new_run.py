@@ -6,9 +6,9 @@ import os
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
-from textual import events, work
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -21,7 +21,7 @@ from textual.worker import Worker, get_current_worker
 from engine.config.parsing import from_assignments, merged
 from engine.config.presets import PRESET_NAMES, with_preset
 from engine.config.schema import Settings
-from engine.corpus import Corpus, load_corpus
+from engine.corpus import load_corpus
 from engine.corpus.downloads import DOWNLOADS
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
@@ -40,6 +40,8 @@ _ARCHITECTURES = (("PreLN", "preln"), ("FG (post-norm)", "fg"), ("Both, side by 
 _READING = f"{BACKGROUND} reading"
 _TYPING_PAUSE = 0.5  # seconds before a half-typed name is looked for
 _generated = cache(load_corpus)  # for the demo, which is slow to make and never changes
+
+_CorpusKey = tuple[Any, ...]
 
 
 class _Cancelled(Exception):
@@ -65,9 +67,8 @@ class NewRunScreen(Dialog[list[Run]]):
         super().__init__()
         self._runs_dir = runs_dir
         self._report, self._error = Pane("", "report"), Static(id="error", markup=False)
-        self._reported: tuple[str | None, ...] = ()  # what the report is, or soon will be, about
-        self._corpus: Corpus | None = None
-        self._unreadable: set[tuple[str | None, ...]] = set()
+        self._reported: _CorpusKey = ()  # what the report is, or soon will be, about
+        self._unreadable: set[_CorpusKey] = set()
         self._pause: Timer | None = None
         self._starting: Worker[None] | None = None
 
@@ -123,9 +124,6 @@ class NewRunScreen(Dialog[list[Run]]):
             self.query_one("#unit", Select).value = "epochs"
             self.query_one("#budget", Input).value = str(own["epochs"])
 
-    def on_resize(self, event: events.Resize) -> None:
-        self.call_after_refresh(self._show_corpus, self._corpus)
-
     def _value(self, field: str) -> str:
         widget = self.query_one(f"#{field}")
         assert isinstance(widget, Input | Select)
@@ -147,7 +145,6 @@ class NewRunScreen(Dialog[list[Run]]):
         asked = _corpus_key(settings)
         if asked == self._reported or not self.is_current:
             return
-        self._corpus = None
         if settings["data"] in DOWNLOADS and not may_download:
             self._reported = ()
             self.workers.cancel_group(self, _READING)
@@ -156,12 +153,11 @@ class NewRunScreen(Dialog[list[Run]]):
             self._reported = asked
             self._unreadable.discard(asked)
             self._say("Reading...")
-            self._read(*asked)
+            self._read(asked, self._report.canvas(self._report.size.width))
 
     @work(thread=True, exclusive=True, group=_READING)
-    def _read(
-        self, data: str, langs: str | None, encoding: str | None, columns: str | None
-    ) -> None:
+    def _read(self, key: _CorpusKey, canvas: Canvas) -> None:
+        data, langs, encoding, columns = key
         worker, said = get_current_worker(), ""
 
         def progress(task: str, done: int, total: int | None) -> None:
@@ -174,29 +170,18 @@ class NewRunScreen(Dialog[list[Run]]):
         try:
             load = _generated if data == DEMO else partial(load_corpus, progress=progress)
             corpus = load(data, langs, encoding=encoding, columns=columns)
-            outcome = partial(self._show_corpus, corpus)
+            report = corpus_report(corpus, canvas.ascii_only, canvas.width)
+            outcome = partial(self._report.show, lambda canvas: canvas.rendered(report))
         except _Cancelled:
             return
         except UserError as error:
-            self._unreadable.add((data, langs, encoding, columns))
+            self._unreadable.add(key)
             outcome = partial(self._say, str(error), "error")
         if not worker.is_cancelled:
             self.call_later(outcome)
 
     def _say(self, message: str, tone: str = "") -> None:
         self._report.show(partial(note, message, tone))
-
-    def _show_corpus(self, corpus: Corpus | None) -> None:
-        if corpus:
-            self._corpus = corpus
-            self._draw_report(corpus, self._report.canvas(self._report.size.width))
-
-    @work(exclusive=True, group=BACKGROUND)
-    async def _draw_report(self, corpus: Corpus, canvas: Canvas) -> None:
-        """In a thread, because the histograms count every sentence."""
-        report = await asyncio.to_thread(corpus_report, corpus, canvas.ascii_only, canvas.width)
-        if self._corpus is corpus:
-            self._report.show(lambda canvas: canvas.rendered(report))
 
     @work
     async def _start(self) -> None:
@@ -219,7 +204,7 @@ class NewRunScreen(Dialog[list[Run]]):
             self.dismiss(runs)
 
 
-def _corpus_key(settings: Settings) -> tuple[str | None, ...]:
+def _corpus_key(settings: Settings) -> _CorpusKey:
     """The settings that decide which pairs are read."""
     return tuple(settings.get(name) for name in ("data", "langs", "encoding", "columns"))
 

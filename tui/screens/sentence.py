@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.command import CommandListItem, SimpleCommand, SimpleProvider
+from textual.command import SimpleCommand, SimpleProvider
 from textual.containers import Container
 from textual.markup import escape
 from textual.worker import Worker
 
-from engine.analysis.questions import Question
+from engine.analysis.questions import Analysis, Question
 from engine.errors import UserError
 from tui.render.entries import note
 from tui.render.figure import Drawing, Figure
@@ -23,8 +24,8 @@ from tui.safe_text import printable
 from tui.screens.base import BACKGROUND, BaseScreen, wait_briefly
 from tui.screens.dialogs import Palette
 from tui.services.models import ModelService, describe
-from tui.services.saving import Kind, save_figure
-from tui.widgets.heading import Heading, model_name
+from tui.services.saving import KINDS, Kind, save_figure
+from tui.widgets.heading import Heading
 from tui.widgets.key_bar import KeyBar
 
 if TYPE_CHECKING:
@@ -37,6 +38,14 @@ FOLLOW_SECONDS = 2.0
 ListModels = Callable[[], list[tuple[str, str]]]  # each model's label and path
 
 _FIGURE_KEYS = {"left", "right", "up", "down", "enter", "ctrl+s", "alt+c", "[", "]", " ", "-", "0"}
+
+
+def model_name(model: str) -> str:
+    return printable(Path(model).name.removesuffix(".safetensors"))
+
+
+def model_line(model: str, analysis: Analysis) -> str:
+    return f"{model_name(model)}, {analysis.description}"
 
 
 class SentenceScreen(BaseScreen[None]):
@@ -82,8 +91,8 @@ class SentenceScreen(BaseScreen[None]):
     def compose_panes(self) -> ComposeResult:
         raise NotImplementedError
 
-    async def consult(self) -> None:
-        """Put the question to the model, and show what comes back."""
+    async def consult(self) -> Analysis:
+        """Put the question to the model, and show its figures."""
         raise NotImplementedError
 
     def show_instead(self, drawing: Drawing) -> None:
@@ -99,9 +108,8 @@ class SentenceScreen(BaseScreen[None]):
     @on(events.Mount)
     async def _first_question(self) -> None:
         self.heading.write(self.question.line)
-        self.heading.wait_for(self.model)
         self.action_show(self.pane)
-        self.ask(self.question)
+        self.use_model(self.model)
         self.set_interval(FOLLOW_SECONDS, self._follow)
         await wait_briefly(self._answered.wait())
 
@@ -140,11 +148,12 @@ class SentenceScreen(BaseScreen[None]):
 
     async def _consult_or_explain(self) -> None:
         try:
-            await self.consult()
+            analysis = await self.consult()
+            self.heading.show(model_line(self.model, analysis) + " (held)" * self.held, analysis)
         except Exception as error:  # a user's own model may give numbers of any shape
             message = str(error) if isinstance(error, UserError) else describe(error)
             first, _, more = message.partition("\n")
-            self.heading.explain(first)
+            self.heading.explain(model_name(self.model), first)
             self.show_instead(partial(note, more, "error"))
         self._answered.set()
 
@@ -154,12 +163,9 @@ class SentenceScreen(BaseScreen[None]):
 
     async def _catch_up(self) -> None:
         for model in self.models_shown():
-            if self.held and model in self._weights:
-                continue
             with suppress(UserError):  # it has no weights yet
-                await self.models.preload(model)
-                newest = await self.models.call(model, lambda translator: translator)
-                if newest is not self._weights.get(model):
+                held = self.held and model in self._weights
+                if not held and await self.models.preload(model) is not self._weights.get(model):
                     await self._consult_or_explain()
                     return
 
@@ -168,22 +174,20 @@ class SentenceScreen(BaseScreen[None]):
         self.ask(self.question)
 
     def action_choose_model(self) -> None:
-        self.choose_model("Which model?", self.use_model)
-
-    def choose_model(self, prompt: str, chosen: Callable[[str], None]) -> None:
-        choices = self.list_models()
-        self.offer(prompt, ((name, partial(chosen, model)) for name, model in choices))
+        self.offer("Which model?", self.list_models(), self.use_model)
 
     def use_model(self, model: str) -> None:
+        """Heads that were off and words that were chosen mean nothing to another model."""
         self.model = model
-        self.heading.wait_for(model)
+        self.heading.explain(model_name(model), "Loading the model...")
+        self.show_instead(lambda _: [])
         self.ask(Question(self.question.text, self.question.target))
 
-    def offer(self, prompt: str, choices: Iterable[tuple[str, Callable[[], None]]]) -> None:
-        commands: list[CommandListItem] = [
-            SimpleCommand(escape(printable(name)), act) for name, act in choices
-        ]
-        provider: Any = SimpleProvider(self, commands)  # Textual's own search_commands does this
+    def offer(
+        self, prompt: str, choices: Iterable[tuple[str, T]], take: Callable[[T], None]
+    ) -> None:
+        commands = [SimpleCommand(escape(name), partial(take, value)) for name, value in choices]
+        provider: Any = SimpleProvider(self, [*commands])  # as Textual's search_commands does
         self.app.push_screen(Palette([provider], placeholder=prompt))
 
     # Typing
@@ -240,8 +244,7 @@ class SentenceScreen(BaseScreen[None]):
             self.dismiss()
 
     def action_save(self) -> None:
-        saves = [("Text", partial(self._save, "txt")), ("SVG", partial(self._save, "svg"))]
-        self.offer("Save this figure as...", saves)
+        self.offer("Save this figure as...", zip(("Text", "SVG"), KINDS, strict=True), self._save)
 
     def _save(self, kind: Kind) -> None:
         if saved := self.figure_to_save(colourless=kind == "txt"):

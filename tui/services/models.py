@@ -40,10 +40,9 @@ class ModelService:
         """
         return await self.submit(lambda: fn(self._follower(model).translator(_FRESH_SECONDS)))
 
-    async def preload(self, model: str) -> tuple[str, str]:
-        """Load any newer weights now, so that a `call` need not. Gives the model's languages."""
-        corpus = (await self.submit(lambda: self._follower(model).translator(0))).corpus
-        return corpus.source_language, corpus.target_language
+    async def preload(self, model: str) -> "Translator":
+        """Load any newer weights now, so that a `call` need not. Compute only through `call`."""
+        return await self.submit(lambda: self._follower(model).translator(0))
 
     def close(self) -> None:
         self._jobs.put(None)

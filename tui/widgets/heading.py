@@ -1,108 +1,94 @@
-"""The lines above the panes: tabs, the model, the sentence, its translation and any notice."""
+"""The lines above the panes: tabs, the model, the sentence, its translation and any notices."""
 
-from pathlib import Path
+from collections.abc import Sequence
 
+from rich.text import Text
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, VerticalGroup
-from textual.content import Content
 from textual.widgets import Input, Static
 
-from engine.analysis.questions import ARCHITECTURES, Analysis
+from engine.analysis.questions import Analysis
+from tui.render.canvas import Canvas
+from tui.render.figure import CHOSEN, Box, Drawing, Figure, beside
 from tui.safe_text import printable
+from tui.widgets.figure_view import FigureView
 
 _LONGEST_LINE = 4000  # characters
 
 
-def model_name(model: str) -> str:
-    return printable(Path(model).name.removesuffix(".safetensors"))
-
-
-def model_line(model: str, analysis: Analysis) -> str:
-    return (
-        f"{model_name(model)}, {ARCHITECTURES[analysis.config.model.arch]}, step {analysis.step:,}"
-    )
-
-
-class Tab(Static):
-    ALLOW_SELECT = False
-
-    def __init__(self, name: str, action: str) -> None:
-        super().__init__(name, markup=False)
-        self.action = action
-
-    async def on_click(self) -> None:
-        await self.screen.run_action(self.action)
-
-
 class SentenceInput(Input):
     def validate_value(self, value: str) -> str:
-        return printable(value)
+        return printable(value[:_LONGEST_LINE])
 
 
 class Heading(VerticalGroup):
     def __init__(self, tabs: dict[str, str]) -> None:
         """`tabs` maps the screen's actions to their labels."""
         super().__init__()
-        self.tabs = [Tab(name, action) for action, name in tabs.items()]
-        self.input = SentenceInput(
-            placeholder="Type a sentence, or source => target",
-            max_length=_LONGEST_LINE,
-            select_on_focus=False,
-            compact=True,
+        hint = "Type a sentence, or source => target"
+        self.input = SentenceInput(placeholder=hint, select_on_focus=False, compact=True)
+        self._tabs, self._selected, self._model = tabs, "", ""
+        self._top, self._translation, self._notices = (
+            FigureView(id=name) for name in ("tabs", "translation", "notices")
         )
-        self._parts = {
-            name: Static(id=name) for name in ("model", "from", "into", "translation", "notice")
-        }
-        self._shown: dict[str, Content] = {}
+        self._language = Static(">", id="language", markup=False)
 
     def compose(self) -> ComposeResult:
-        yield HorizontalGroup(*self.tabs, self._parts["model"], id="tabs")
-        yield HorizontalGroup(self._parts["from"], self.input, Static("type to change", id="hint"))
-        yield HorizontalGroup(self._parts["into"], self._parts["translation"])
-        yield self._parts["notice"]
+        yield self._top
+        yield HorizontalGroup(self._language, self.input, Static("type to change", id="hint"))
+        yield from (self._translation, self._notices)
+
+    async def on_click(self, event: events.Click) -> None:
+        if event.widget is self._top and (action := self._top.figure.spot_at(event.x, 0)):
+            await self.screen.run_action(str(action))
 
     def select(self, action: str) -> None:
-        for tab in self.tabs:
-            tab.set_class(tab.action == action, "-selected")
+        self._selected = action
+        self._top.show(self._draw_top)
 
     def write(self, line: str) -> None:
-        self.input.value = line[:_LONGEST_LINE]
+        self.input.value = line
         self.input.cursor_position = len(self.input.value)
 
-    def wait_for(self, model: str) -> None:
-        self._set("model", model_name(model))
-        self._set("from", ">")
-        self.explain("Loading the model...")
-
-    def explain(self, notice: str) -> None:
+    def explain(self, model: str, notice: str) -> None:
         """Show why there is no translation."""
-        self._set("translation", "")
-        self._set("notice", printable(notice))
+        self._show(model, lambda _: [], [notice])
 
-    def show(self, model: str, analysis: Analysis, held: bool) -> None:
-        sentence, question = analysis.xray.sentence, analysis.question
-        remarks = []
+    def show(self, model: str, analysis: Analysis) -> None:
+        sentence, question, usual = analysis.xray.sentence, analysis.question, analysis.usual
+        remarks, notices = [], analysis.notices
         if question.target is not None:
             remarks.append(f"yours, scored {sentence.score:.2f}")
         if question.prefix or question.rank is not None:
             remarks.append("steered by you")
         if question.off:
             remarks.append(f"{len(question.off)} head{'s' * (len(question.off) > 1)} off")
-        notices = list(analysis.notices)  # these are about the model's own translation
+        text = Text.assemble((printable(sentence.text), "bold"))
         if remarks:
-            same = sentence.target_ids == analysis.usual.target_ids
-            usual = " the same." if same else f": {analysis.usual.text}"
-            notices.insert(0, f"Left alone, it writes{usual}")
-        remark = f"  ({', '.join(remarks)})" if remarks else ""
-        self._set("model", model_line(model, analysis) + (" (held)" if held else ""))
-        self._set("from", f"{printable(analysis.corpus.source_language)} >")
-        self._set("into", f"{printable(analysis.corpus.target_language)}  ")
-        self._set("translation", Content.assemble(printable(sentence.text), (remark, "not bold")))
-        self._set("notice", "\n".join(map(printable, notices)))
+            text.append(f"  ({', '.join(remarks)})")
+            own = " the same." if sentence.target_ids == usual.target_ids else f": {usual.text}"
+            notices = [f"Left alone, it writes{own}", *notices]
+        self._language.update(f"{printable(analysis.corpus.source_language)} >")
+        lead = f"{printable(analysis.corpus.target_language)}   "
+        self._show(
+            model, lambda c: c.wrapped(text, Text(lead, f"bold {c.tone('primary')}")), notices
+        )
 
-    def _set(self, name: str, text: Content | str) -> None:
-        content = Content(text) if isinstance(text, str) else text
-        if self._shown.get(name) != content:
-            self._shown[name] = content
-            self._parts[name].update(content)
-            self._parts[name].display = bool(content)
+    def _show(self, model: str, translation: Drawing, notices: Sequence[str]) -> None:
+        self._model = model
+        self._top.show(self._draw_top)
+        self._translation.show(translation)
+        self._notices.show(
+            lambda c: [c.wrapped(printable(n), "", c.tone("warning")) for n in notices]
+        )
+
+    def _draw_top(self, canvas: Canvas) -> Figure:
+        tabs = []
+        for action, name in self._tabs.items():
+            style = f"{CHOSEN} {canvas.tone('primary')}" if action == self._selected else ""
+            tabs.append(Figure([Text(f" {name} ", style)], {action: Box(0, 0, len(name) + 2, 1)}))
+        model, room = Text(printable(self._model)), canvas.width - beside(*tabs, gap=0).width - 2
+        model.truncate(max(1, room), overflow="ellipsis")
+        model.pad_left(1 + room - model.cell_len)
+        return beside(*tabs, model, gap=0)

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from rich.text import Text
 
+from engine.analysis.map_view import MapView
 from engine.decoding.results import Sentence
 from tui.render.bars import bar
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Box, Figure, label, padded, percent, stacked, widest
 from tui.safe_text import printable
-from tui.screens.explorer.map_view import MapView
 
 if TYPE_CHECKING:
     from engine.decoding.xray import Choice

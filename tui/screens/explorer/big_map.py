@@ -8,13 +8,13 @@ from rich.cells import cell_len
 from rich.style import Style
 from rich.text import Text
 
+from engine.analysis.map_view import MapView
 from engine.decoding.results import AttentionMap
 from tui.render.attention_map import THRESHOLDS, attention_map, cell, legend
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Box, Figure, label, page, stacked, widest
 from tui.render.heat_map import tile
 from tui.safe_text import printable
-from tui.screens.explorer.map_view import MapView
 
 _NARROWEST = 4  # a column; it must hold "99%"
 _TALLEST = 5
@@ -35,7 +35,7 @@ def big_map(view: MapView, canvas: Canvas, rows_beside: int = 0) -> Figure:
     tall = max(1, min(tall, min(widths) // 2, (canvas.height - len(lines)) // len(names)))
     rows = page(len(names), canvas.height - len(lines), view.row)
     title = view.place.name + (" (off)" if view.off else "")
-    figure = Figure(lines, {}, (view.row, view.column), title, view.describe())
+    figure = Figure(lines, {}, (view.row, view.column), title, describe_cell(view))
     for row in rows:
         for column, start, width in zip(columns, starts, widths, strict=False):
             figure.spots[row, column] = Box(start, len(lines), width, tall)
@@ -51,6 +51,13 @@ def big_map(view: MapView, canvas: Canvas, rows_beside: int = 0) -> Figure:
         if len(shown) < total:
             figure.caption += f", {name} {shown.start + 1}-{shown.stop} of {total}"
     return figure
+
+
+def describe_cell(view: MapView) -> str:
+    row, column = label(view.map.rows[view.row]), label(view.map.columns[view.column])
+    if not view.visible[view.row, view.column]:
+        return f"{row} may not look at {column}: masked"
+    return f"{row} looks at {column}: {view.map.weights[view.row, view.column]:.3f}"
 
 
 def captioned_map(view: MapView, title: str, rows_beside: int, canvas: Canvas) -> Figure:

@@ -6,11 +6,11 @@ from itertools import groupby
 
 from rich.text import Text
 
+from engine.analysis.map_view import MapView
 from engine.analysis.questions import Analysis
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Box, Figure, flowed, stacked
 from tui.render.heat_map import picture, shrunk
-from tui.screens.explorer.map_view import MapView
 
 # (zoom, the most rows and columns in a small map), from the largest picture to the smallest.
 _SIZES = ((4, 16), (3, 16), (2, 16), (1, 24), (1, 16), (1, 12), (1, 9), (1, 7))

@@ -9,19 +9,18 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
+from engine.analysis.map_view import MapView
 from engine.analysis.questions import Analysis, MapId, Question, analyse
 from engine.errors import UserError
 from engine.system.paths import PRETRAINED
 from tui.render.entries import note
 from tui.render.figure import Drawing, Figure, beside
 from tui.screens.explorer.alternatives import beam_list, runners_up, word_table
-from tui.screens.explorer.big_map import big_map, captioned_map, saved_map
-from tui.screens.explorer.map_view import MapView
+from tui.screens.explorer.big_map import big_map, captioned_map, describe_cell, saved_map
 from tui.screens.explorer.overview import overview
 from tui.screens.explorer.worked_cell import worked_cell
-from tui.screens.sentence import ListModels, SentenceScreen
+from tui.screens.sentence import ListModels, SentenceScreen, model_line, model_name
 from tui.services.models import ModelService
-from tui.widgets.heading import model_line, model_name
 from tui.widgets.pane import Pane
 
 _TABS = {
@@ -78,7 +77,7 @@ class ExplorerScreen(SentenceScreen):
     def models_shown(self) -> list[str]:
         return [self.model, *([self.other_model] if self.comparing and self.other_model else [])]
 
-    async def consult(self) -> None:
+    async def consult(self) -> Analysis:
         question = self.question
         analysis = await self.compute(self.model, partial(analyse, question=question))
         if self.comparing and self.other_model:
@@ -89,14 +88,13 @@ class ExplorerScreen(SentenceScreen):
                 )
             except UserError as error:
                 self.other = str(error)
-        self.heading.show(self.model, analysis, self.held)
-        if (old := self.view) is None:
-            self.select(MapView(analysis, analysis.aligned).at_strongest(0))
-            return
-        view = old.changed(analysis, analysis.counterpart(old.place, old.analysis))
-        if question.text != old.analysis.question.text:
+        view = MapView(analysis, analysis.aligned)
+        if old := self.view:
+            view = old.changed(analysis, analysis.counterpart(old.place, old.analysis))
+        if old is None or question.text != old.analysis.question.text:
             view, self._word, self._rank = view.at_strongest(0), (0, 0), 0
         self.select(view)
+        return analysis
 
     def show_instead(self, drawing: Drawing) -> None:
         self.view = None
@@ -159,7 +157,8 @@ class ExplorerScreen(SentenceScreen):
         if self.comparing == was_comparing:
             return
         if self.comparing:
-            self._compare_with(self.other_model or self._likeliest_other())
+            others = (model for _, model in self.list_models() if model != self.model)
+            self._compare_with(self.other_model or next(others, PRETRAINED))
         elif self.view:
             self.select(self.view)
 
@@ -189,12 +188,12 @@ class ExplorerScreen(SentenceScreen):
             if pane.id != "map":
                 self._open(self.view, pane.id)
         elif pane.id == "map":
-            pane.set_caption(self.view.at(*cast("tuple[int, int]", spot)).describe())
+            pane.set_caption(describe_cell(self.view.at(*cast("tuple[int, int]", spot))))
 
     def _choose(self, view: MapView, pane: Pane, spot: object) -> None:
         match pane.id, spot:
             case "heads", MapId() as place:
-                self._select_map(view, place)
+                self.select(view.changed(place=place).at_strongest(view.row))
             case "map" | "other", (int(row), int(column)):
                 self.select(view.at(row, column))
             case "words", (int(row), int(place)):
@@ -204,13 +203,12 @@ class ExplorerScreen(SentenceScreen):
                 self._rank = rank
                 self._show_choices(view)
 
-    def _select_map(self, view: MapView, place: MapId) -> None:
-        self.select(view.changed(place=place).at_strongest(view.row))
-
     def action_next_map(self, step: int) -> None:
         if view := self.view:
             places = view.analysis.all_maps()
-            self._select_map(view, places[(places.index(view.place) + step) % len(places)])
+            self._choose(
+                view, self.panes["heads"], places[(places.index(view.place) + step) % len(places)]
+            )
 
     def action_subwords(self) -> None:
         if self.view:
@@ -254,24 +252,16 @@ class ExplorerScreen(SentenceScreen):
 
     def action_choose_model(self) -> None:
         if self.comparing:
-            self.choose_model(f"Compare {model_name(self.model)} with...", self._compare_with)
+            prompt = f"Compare {model_name(self.model)} with..."
+            self.offer(prompt, self.list_models(), self._compare_with)
         else:
             super().action_choose_model()
-
-    def _likeliest_other(self) -> str:
-        """Another run, such as the demo's second, or else the pretrained model."""
-        models = (model for _, model in self.list_models())
-        return next((model for model in models if model != self.model), PRETRAINED)
 
     def _compare_with(self, model: str) -> None:
         self.other_model, self.other = model, f"Loading {model_name(model)}..."
         if self.view:
             self.select(self.view)
         self.ask(self.question)
-
-    def use_model(self, model: str) -> None:
-        self.show_instead(lambda _: [])  # its heads and tokens mean nothing to another model
-        super().use_model(model)
 
     def figure_to_save(self, colourless: bool) -> tuple[str, Figure] | None:
         if (view := self.view) is None:

@@ -5,12 +5,12 @@ import math
 import numpy as np
 from rich.text import Text
 
+from engine.analysis.map_view import MapView
 from engine.analysis.worked_attention import WorkedRow, work_out
 from tui.render.bars import bar
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Figure, label, padded, page, widest
 from tui.render.heat_map import Matrix, strips
-from tui.screens.explorer.map_view import MapView
 
 _STEP = 12  # the width of a step's name
 
@@ -27,11 +27,7 @@ def worked_cell(view: MapView, canvas: Canvas) -> Figure:
     lines += _table(view, working, query, key, canvas.sized(height=canvas.height - len(lines)))
 
     caption = ""
-    if not np.allclose(working.weights, layer.weights[head, query], atol=5e-3):
-        caption = (
-            f"This model's own attention differs: it gives {layer.weights[head, query, key]:.3f}"
-        )
-    elif abs(working.weights[key] - view.map.weights[view.row, view.column]) > 5e-4:
+    if abs(working.weights[key] - view.map.weights[view.row, view.column]) > 5e-4:
         caption = "The strongest of the heads and subwords in this cell"
     title = f"{view.place._replace(head=head).name}: {looking} looks at {found}"
     return Figure(lines, title=title, caption=caption)
@@ -65,7 +61,7 @@ def _steps(
     if math.isclose(view.layer.scale, len(q) ** -0.5, rel_tol=1e-6):
         scaling = f"{product} / sqrt({len(q)})"
     if working.bias.any():
-        scaling += f" {working.bias[key]:+.3f} (position bias)"
+        scaling += f" {working.bias[key]:+.3f} (bias)"
     visible = view.layer.visible[query, key]
     masked = score if visible else "-inf"
     exponent = f"{masked} {-working.shift:+.3f}" if working.shift else masked

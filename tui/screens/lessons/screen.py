@@ -71,7 +71,7 @@ class LessonsScreen(SentenceScreen):
     def on_mount(self) -> None:
         self._read()
 
-    async def consult(self) -> None:
+    async def consult(self) -> Analysis:
         module = await self.models.submit(partial(figure_module, FILES[self.number - 1]))
         self._enter_action, question, variant = (
             getattr(module, "ON_ENTER", ""),
@@ -84,8 +84,8 @@ class LessonsScreen(SentenceScreen):
             return analysis, module.measure(translator, analysis, variant) if module else None
 
         analysis, self._measured = await self.compute(self.model, measure)
-        self.heading.show(self.model, analysis, self.held)
         self._move_to(self._cursor)
+        return analysis
 
     def show_instead(self, drawing: Drawing) -> None:
         self._measured = None

@@ -18,7 +18,6 @@ from textual.message import Message
 from textual.widgets import Input, Static
 
 from engine.analysis.questions import Question, reply
-from engine.config.schema import ModelConfig
 from engine.decoding.results import DEFAULT_BEAM, WIDEST_BEAM
 from engine.errors import UserError
 from engine.runs.view import RunView
@@ -75,7 +74,6 @@ class Repl(Vertical):
         self._last_mapped: Entry | None = None
         self._jobs: deque[Callable[[], Awaitable[None]]] = deque()  # done in order
         self._keyed_at = -float("inf")
-        self._preloading = False
 
     @property
     def busy(self) -> bool:
@@ -145,12 +143,12 @@ class Repl(Vertical):
         self._decode_with(self._decoding._replace(beam=beam))
 
     async def do_layer(self, argument: str) -> None:
-        count = (await self._shape()).decoder_layers
+        count = await self._models.call(self._model, lambda t: t.config.model.decoder_layers)
         layer = _pick(argument, self._decoding.layer, count, "layer", "auto")
         self._decode_with(self._decoding._replace(layer=layer))
 
     async def do_head(self, argument: str) -> None:
-        count = (await self._shape()).heads
+        count = await self._models.call(self._model, lambda t: t.config.model.heads)
         head = _pick(argument, self._decoding.head, count, "head", "mean")
         self._decode_with(self._decoding._replace(head=head))
 
@@ -178,9 +176,6 @@ class Repl(Vertical):
 
     def do_clear(self, _: str) -> None:
         self.transcript.clear()
-
-    async def _shape(self) -> ModelConfig:
-        return await self._models.call(self._model, lambda t: t.config.model)
 
     def _queue(self, job: Callable[[], Awaitable[None]]) -> None:
         if not self.busy:
@@ -235,21 +230,13 @@ class Repl(Vertical):
         show(entry)
         self._last_mapped = entry if maps else self._last_mapped
 
-    @work(group=BACKGROUND)
+    @work(group=f"{BACKGROUND} preloading", exclusive=True)
     async def _preload(self) -> None:
-        if self._preloading:
-            return
-        self._preloading, model, models = True, self._model, self._models
-        with suppress(UserError):  # the first sentence will say what is wrong
-            if self._wants_second_opinion():
-                await models.preload(PRETRAINED)
-        with suppress(UserError):
-            languages = await models.preload(model)
-            if model == self._model:
-                self._set_languages(languages)
-        self._preloading = False
-        if model != self._model:
-            self._preload()
+        for model in [PRETRAINED] * self._wants_second_opinion() + [self._model]:
+            with suppress(UserError):  # the first sentence will say what is wrong
+                corpus = (await self._models.preload(model)).corpus
+                if model == self._model:
+                    self._set_languages((corpus.source_language, corpus.target_language))
 
     def _wants_second_opinion(self) -> bool:
         view = self._view

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
-from functools import partial
+from functools import partial, partialmethod
 from typing import ClassVar
 
 from rich.text import Text
@@ -60,7 +60,7 @@ class MainScreen(LiveScreen[None]):
         self._pinned = Pane("Pinned", "pinned")
         self._gradients = Pane("Gradient norm by layer", "gradients")
         self._entry_rows = 1
-        self._noted: set[Run] = set()  # the runs whose corpus notes have been shown
+        self._noted: dict[Run, str] = {}  # the corpus notes that have been shown
 
     @property
     def selected(self) -> Run | None:
@@ -166,18 +166,6 @@ class MainScreen(LiveScreen[None]):
         if self.repl.last_line:
             self.repl.ask(self.repl.last_line)
 
-    def do_pause(self, argument: str) -> None:
-        self._control("pause", argument)
-
-    def do_resume(self, argument: str) -> None:
-        self._control("resume", argument)
-
-    def do_stop(self, argument: str) -> None:
-        self._control("stop", argument)
-
-    def do_delete(self, _: str) -> None:
-        self._control("delete", "")
-
     def _control(self, verb: str, argument: str) -> None:
         if argument == "all":
             states = _RESUMABLE if verb == "resume" else _LIVE
@@ -192,15 +180,19 @@ class MainScreen(LiveScreen[None]):
             runs = [self.selected]
         self.control(verb, runs, argument)
 
+    do_pause = partialmethod(_control, "pause")
+    do_resume = partialmethod(_control, "resume")
+    do_stop = partialmethod(_control, "stop")
+    do_delete = partialmethod(_control, "delete")
+
     def _show_corpus_notes(self) -> None:
         """Once for each run, as soon as it has read its corpus. Runs on one corpus share them."""
-        facts = {run: view.corpus for run, view in self.views.items() if view.corpus}
-        shown = [(facts[run].name, facts[run].notes) for run in self._noted & facts.keys()]
-        for corpus in facts.values():
-            if corpus.notes and (corpus.name, corpus.notes) not in shown:
-                shown.append((corpus.name, corpus.notes))
-                self.repl.say("\n".join([f"Corpus {corpus.name}:", *corpus.notes]), "warning")
-        self._noted |= facts.keys()
+        for run, view in self.views.items():
+            if view.corpus and view.corpus.notes and run not in self._noted:
+                notes = "\n".join([f"Corpus {view.corpus.name}:", *view.corpus.notes])
+                if notes not in map(self._noted.get, self.views):
+                    self.repl.say(notes, "warning")
+                self._noted[run] = notes
 
     def _share_rows(self) -> None:
         """Shrink the plots, and then hide the details, until the newest translation fits."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from engine.analysis.map_view import MapView
 from engine.analysis.questions import Analysis, MapId
 from engine.decoding.translator import Translator
 from tui.render.canvas import Canvas
@@ -10,7 +11,6 @@ from tui.render.figure import (
     stacked,
 )
 from tui.screens.explorer.big_map import big_map
-from tui.screens.explorer.map_view import MapView
 from tui.screens.explorer.worked_cell import worked_cell
 from tui.screens.lessons.figures import LessonFigure
 

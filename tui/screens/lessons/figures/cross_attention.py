@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
+from engine.analysis.map_view import MapView
 from engine.analysis.probes import beam_trace
 from engine.analysis.questions import Analysis
 from engine.decoding.results import DEFAULT_BEAM
@@ -16,7 +17,6 @@ from tui.render.figure import (
 )
 from tui.safe_text import printable
 from tui.screens.explorer.big_map import big_map
-from tui.screens.explorer.map_view import MapView
 from tui.screens.lessons.figures import LessonFigure
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
+from engine.analysis.map_view import MapView
 from engine.analysis.probes import without_head
 from engine.analysis.questions import Analysis, MapId
 from engine.decoding.translator import Translator
@@ -18,7 +19,6 @@ from tui.render.figure import (
 )
 from tui.safe_text import printable
 from tui.screens.explorer.big_map import big_map
-from tui.screens.explorer.map_view import MapView
 from tui.screens.explorer.overview import small_maps
 from tui.screens.lessons.figures import LessonFigure
 
@@ -68,4 +68,5 @@ def _table(views: list[MapView], without: list[tuple[str, float]], canvas: Canva
         result = ("the same", "dim") if text == analysis.usual.text else (printable(text), "bold")
         parts = (f"{number:<6}", canvas.series(0)), padded(look, width), f"{change:+.2f}  ", result
         lines.append(Text.assemble(*parts))
+        lines[-1].truncate(canvas.width, overflow="crop" if canvas.ascii_only else "ellipsis")
     return lines

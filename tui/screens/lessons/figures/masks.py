@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 from rich.text import Text
 
+from engine.analysis.map_view import MapView
 from engine.analysis.probes import token_losses
 from engine.analysis.questions import Analysis
 from engine.decoding.translator import Translator
@@ -22,7 +23,6 @@ from tui.render.figure import (
     widest,
 )
 from tui.screens.explorer.big_map import big_map
-from tui.screens.explorer.map_view import MapView
 from tui.screens.lessons.figures import LessonFigure
 
 

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from engine.analysis.questions import Analysis, MapId
 from engine.decoding.results import AttentionMap
-from tui.render.figure import label
 
 if TYPE_CHECKING:
     from engine.decoding.xray import Axis, LayerAttention
@@ -78,10 +77,3 @@ class MapView:
             for key in self.groups(self.layer.columns)[self.column]
         ]
         return max(triples, key=lambda triple: float(self.layer.weights[triple]))
-
-    def describe(self) -> str:
-        """The cell in words."""
-        row, column = label(self.map.rows[self.row]), label(self.map.columns[self.column])
-        if not self.visible[self.row, self.column]:
-            return f"{row} may not look at {column}: masked"
-        return f"{row} looks at {column}: {self.map.weights[self.row, self.column]:.3f}"
