@@ -21,10 +21,7 @@ ARCHITECTURES = {"fg": "FG", "preln": "PreLN"}
 
 _CHOICES = 6
 _MOST_MAPS = 3
-_UNMASKED = (
-    "This model has no causal mask. Its maps and probabilities come from teacher forcing, where "
-    "it sees the words ahead; while translating, it cannot."
-)
+_UNMASKED = "No causal mask: the figures see the words ahead, but the search did not."
 
 
 @dataclass(frozen=True)

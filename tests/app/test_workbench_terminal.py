@@ -113,6 +113,14 @@ def test_a_burst_in_the_runs_list_acts_on_the_rows_it_moved_to(terminal, runs_di
     assert [name for name in ("one", "two") if "Hi." in runs[name].pins()] == ["one"]
 
 
+def test_escape_and_alt_keys_keep_their_meaning_in_a_burst(terminal):
+    opened, escape, log, axis = terminal(), b"\x1b", b"\x1bg", b"\x1ba"
+    burst = F3 + log + DOWN + escape + F2 + axis + b"\t" + escape
+    os.write(opened.master, burst + b"/screenshot txt\r")
+    screen = saved("attentui", opened)
+    assert "Loss, log" in screen and "train by time" in screen and "New run ─" not in screen
+
+
 def test_a_burst_fills_in_the_form_and_picks_from_the_palette(terminal):
     opened = terminal()
     os.write(opened.master, F2 + b"\t" * 7 + b"d_modle=8\r")

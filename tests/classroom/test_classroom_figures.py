@@ -13,8 +13,10 @@ from engine.analysis.map_view import MapView
 from engine.analysis.probes import activation_sizes
 from engine.analysis.questions import MapId, Question, analyse
 from engine.analysis.worked_attention import work_out
+from engine.config.schema import Config
 from engine.decoding.translator import Translator
-from engine.model import Tokens
+from engine.model import Tokens, Transformer, VocabularySizes
+from engine.model.transformer import Parts
 from tui.render.canvas import Canvas
 from tui.screens.explorer.alternatives import word_table
 from tui.screens.explorer.big_map import big_map, describe_cell
@@ -149,6 +151,20 @@ def test_rewiring_for_a_lesson_measures_both_ways_and_leaves_the_model_as_it_was
     np.testing.assert_allclose(fg[1:], 1, atol=1e-3)  # its norms' gains are still 1
     assert (preln[-1] > preln[0]).all()
     assert torch.equal(model.encode(source), before)
+
+
+def test_a_residual_wrapper_of_ones_own_is_measured_only_as_it_is_wired():
+    class Halved(torch.nn.Module):
+        def __init__(self, config, sublayer, norm):
+            super().__init__()
+
+        def forward(self, x, *context, **options):
+            return x / 2
+
+    model = Transformer(Config.of({}).model, VocabularySizes(9, 9), Parts(Residual=Halved)).eval()
+    sizes = activation_sizes(model, [4, 5, 2], "preln")
+    np.testing.assert_allclose(sizes[1:], sizes[:-1] / 2)
+    assert activation_sizes(model, [4, 5, 2], "fg") is None
 
 
 def test_the_lessons_loss_and_last_beam_are_the_models_own(trained):

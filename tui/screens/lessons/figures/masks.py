@@ -34,7 +34,7 @@ def measure(_translator: Translator, analysis: Analysis, variant: int) -> Lesson
     margin = widest(["must say", *answers])
     hiding = "Each row is fed one token, and x marks what the mask hides from it."
     if start.map.rows != start.map.columns:
-        hiding = "Sentence-wide layers have no mask: later slots are zeroed, a pass for each row."
+        hiding = "This decoder has no mask: it makes a pass for each row, with later tokens zeroed."
     elif np.triu(start.visible, 1).any():
         hiding = "This model has no causal mask: each row can read its answer in the next column."
 
