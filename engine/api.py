@@ -11,6 +11,7 @@ from engine.runs.cache import prune_cache
 from engine.runs.control import claim
 from engine.runs.writer import OnStatus
 from engine.system.paths import PRETRAINED
+from engine.system.trust import trusting_code
 from engine.training.worker import work
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def train(
     name: str | None = None,
     runs_dir: str | Path | None = None,
     on_progress: OnStatus | None = None,
+    trust_code: bool = False,
     **settings: Any,
 ) -> Run:
     """Train a new run in this process, and return it when it has finished or been stopped.
@@ -32,7 +34,8 @@ def train(
     """
     run = create_run({"data": data, **settings}, name, runs_dir)
     try:
-        work(run, claim(run), on_progress)
+        with trusting_code(trust_code):
+            work(run, claim(run), on_progress)
     except UserError:
         if run.never_began():  # nothing is lost, and the corrected call can have the name
             delete(run)
@@ -45,24 +48,36 @@ def resume(
     *,
     runs_dir: str | Path | None = None,
     on_progress: OnStatus | None = None,
+    trust_code: bool = False,
     **changes: Any,
 ) -> Run:
     """Go on training in this process. `minutes`, `epochs` or `steps` give it that much more."""
     run = run if isinstance(run, Run) else open_run(run, runs_dir)
-    work(run, claim(run, changes), on_progress)
+    with trusting_code(trust_code):
+        work(run, claim(run, changes), on_progress)
     return run
 
 
 def load(
-    model: Run | str | Path = PRETRAINED, *, runs_dir: str | Path | None = None, device: str = "cpu"
+    model: Run | str | Path = PRETRAINED,
+    *,
+    runs_dir: str | Path | None = None,
+    device: str = "cpu",
+    langs: str | None = None,
+    trust_code: bool = False,
 ) -> "Translator":
-    """Open a run, an exported model, or the bundled English-Spanish one."""
+    """Open a run, an exported or published model, or the bundled English-Spanish one.
+
+    `langs`, such as "en-de", picks the direction of a model that knows several.
+    """
     checked({"device": str(device)})
     from engine.decoding.translator import Translator
     from engine.system.hardware import choose_device
 
     where = model.path if isinstance(model, Run) else model
-    return Translator.load(where, runs_dir, str(choose_device(device)))
+    with trusting_code(trust_code):
+        translator = Translator.load(where, runs_dir, str(choose_device(device)))
+    return translator.directed(langs) if langs else translator
 
 
 def resolve(

@@ -10,7 +10,7 @@ from engine.decoding.search import Hypothesis, beam_search
 from engine.decoding.translator import Translator
 from engine.errors import UserError
 from engine.text.passages import Part
-from engine.text.words import plain
+from engine.text.words import composed
 
 
 def n_best(
@@ -19,17 +19,25 @@ def n_best(
     """The whole beam for this sentence's source, best first, every one beginning with `prefix`."""
     part = Part(sentence.source, sentence.source_ids)
     longest = translator.config.data.max_length
-    found = beam_search(translator.model, [part.ids], beam, longest, n_best=True, prefix=prefix)
+    found = beam_search(
+        translator.model,
+        [part.ids],
+        beam,
+        longest,
+        n_best=True,
+        prefix=prefix,
+        tokenizer=translator.tokenizer,
+    )
     return [translator.sentence(part, hypothesis) for hypothesis in found[0]]
 
 
 def forced(translator: Translator, source: str, target: str) -> Sentence:
     """Someone's own translation, with the score that the model gives it."""
-    source, target = plain(source), " ".join(target.split())
+    source, target = composed(source), composed(target)
     if not source or not target:
         raise UserError("Write a sentence on each side: source => target.")
     tokenizer, longest = translator.tokenizer, translator.config.data.max_length
-    source = tokenizer.truecaser.tidy(source)
+    source = tokenizer.repaired(source)
     part = Part(source, tokenizer.encode_sources([source])[0])
     target_ids = tokenizer.encode_targets([target])[0]
     if max(len(part.ids), len(target_ids)) > longest:

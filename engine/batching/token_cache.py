@@ -6,6 +6,7 @@ import itertools
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
@@ -27,12 +28,14 @@ from engine.errors import UserError
 from engine.progress import Progress, silent
 from engine.system.cache import KEY_LENGTH, entries_folder, using
 from engine.system.files import read_json, replacing, write_json
+from engine.text.published import PublishedVocabulary
 from engine.text.tokenizer import Tokenizer
 from engine.text.words import bare_words
 
 T = TypeVar("T")
 
 _PAIRS_AT_ONCE = 20_000
+_MOST_NAMED = 20
 
 
 @contextmanager
@@ -95,6 +98,30 @@ class CachedCorpus:
 
         key = _key(config.tokens, config.vocab_size, config.min_count)
         return self._cached(f"tokenizer-{key}", Tokenizer, learn)
+
+    def unknown_characters(self, tokenizer: Tokenizer) -> list[str]:
+        """A note for each side that has characters which a published vocabulary cannot spell."""
+
+        def count() -> list[str]:
+            notes = []
+            for index, vocabulary in enumerate((tokenizer.source, tokenizer.target)):
+                assert isinstance(vocabulary, PublishedVocabulary)
+                sentences = [pair[index] for pair in self._train]
+                counts = Counter(itertools.chain.from_iterable(sentences))
+                lacking = [c for c, _ in counts.most_common() if vocabulary.unknown(c)]
+                if not lacking:
+                    continue
+                named = ", ".join(f"{c} ({counts[c]:,})" for c in lacking[:_MOST_NAMED])
+                spoiled = sum(not each for each in map(set(lacking).isdisjoint, sentences))
+                notes.append(
+                    f"The model cannot {('read', 'write')[index]} {len(lacking):,} of the "
+                    f"characters in {spoiled:,} of the {len(sentences):,} "
+                    f"{('sources', 'targets')[index]}: {named}"
+                    + (", ..." if lacking[_MOST_NAMED:] else ".")
+                )
+            return notes
+
+        return self._cached(f"unknown-{_key(tokenizer)}", list[str], count)
 
     def dataset(self, tokenizer: Tokenizer, max_length: int) -> Dataset:
         """The training pairs with at most `max_length` tokens a side."""

@@ -52,8 +52,13 @@ _SPEEDS = {"cpu": (8e9, 2e5), "mps": (1.5e11, 2e6), "cuda": (5e12, 5e6)}
 _DROPOUT_FROM_EPOCHS = {0: 0.0, 4: 0.05, 8: 0.1, 18: 0.2, 45: 0.3}
 
 
-def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: int) -> Settings:
-    """Values for the settings that `chosen` may have left open."""
+def fit(
+    chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: int, published: bool
+) -> Settings:
+    """Values for the settings that `chosen` may have left open.
+
+    `published` says that the run fine-tunes a published model.
+    """
     device = hardware.device.partition(":")[0]
     corpus_tokens = corpus.target_bytes / _BYTES_PER_TOKEN
 
@@ -91,7 +96,7 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
         ]
         shape = worthwhile[-1] if worthwhile else _LADDER[0]
     tokens, batch = affordable(shape), batch_tokens(shape)
-    return {
+    recipe = {
         **shape._asdict(),
         "vocab_size": _vocabulary_size(min(corpus_tokens, 8 * tokens)),
         "batch_tokens": batch,
@@ -101,6 +106,28 @@ def fit(chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: i
         # A GPU scores the whole vocabulary about as fast as a part of it.
         "sampled_negatives": _rounded(batch / 4, 100) if device == "cpu" else 0,
         "dev_pairs": 300 if tokens < 5e6 else 1000,
+    }
+    if published:
+        recipe |= _fine_tuning(chosen, steps=tokens / batch, epochs=tokens / corpus_tokens)
+    return recipe
+
+
+def _fine_tuning(chosen: Settings, steps: float, epochs: float) -> Settings:
+    """A published model has far more to lose than a corpus can teach it, so it moves gently."""
+    # T5's weights are larger than Marian's and NLLB's, and so are the steps that it needs.
+    lr = 5e-4 if chosen.get("norm") == "rms" else 5e-5
+    return {
+        "optimizer": "adam",
+        "lr": float(f"{lr * min(1, 3 / epochs) * min(1, (500 / steps) ** 0.25):.3g}"),
+        "muon_lr": 2e-3,
+        "warmup": max(1, round(min(steps / 20, 500))),
+        "hold": 0.0,
+        "clip": 1.0,
+        "dropout": 0.0 if epochs < 2 else 0.1,
+        "word_dropout": 0.0,
+        "weight_decay": 0.0,
+        "label_smoothing": 0.0,
+        "dev_pairs": 300,
     }
 
 

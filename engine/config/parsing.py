@@ -49,13 +49,16 @@ def from_assignments(assignments: Iterable[str]) -> Settings:
 
 def from_toml(path: Path) -> Settings:
     """Read flat settings, or ones under [data], [model], [training] and [hardware]."""
-    from charset_normalizer import from_path
+    import chardet
 
     try:
-        text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if text is None:
+        content = path.read_bytes()
+        found = chardet.detect(
+            content, include_encodings=["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+        )
+        if found["encoding"] is None:
             raise UserError(f"{path} is not a text file; --config takes TOML.")
-        document = tomllib.loads(str(text))
+        document = tomllib.loads(content.decode(found["encoding"], errors="replace"))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from error
     except tomllib.TOMLDecodeError as error:

@@ -56,13 +56,29 @@ class ModelConfig(Struct, frozen=True, kw_only=True):
     slots: Annotated[int, Meta(ge=3, le=64)] | None = None  # makes the layers sentence-wide
 
     # Departures from the paper.
-    positions: Literal["sinusoidal", "learned", "rotary", "relative", "none"] = "sinusoidal"
+    positions: Literal["sinusoidal", "learned", "rotary", "relative", "fairseq", "none"] = (
+        "sinusoidal"
+    )
     norm: Literal["layer", "rms", "none"] = "layer"
     activation: Literal["relu", "gelu", "silu", "swiglu", "geglu"] = "relu"
     residuals: bool = True
     attention_scaling: bool = True
     causal_mask: bool = True
     parts: str | None = None  # a Python file of classes that replace the stock ones
+
+    # What published models need besides. Left open, each is as the settings above imply.
+    d_head: Width | None = None
+    tie_output: bool | None = None  # the output map is the target's embedding table
+    output_bias: bool | None = None
+    start_token: Literal["start", "pad", "end"] = "start"  # whose embedding starts the decoder
+
+    @property
+    def head_width(self) -> int:
+        return self.d_head or self.d_model // self.heads
+
+    @property
+    def output_is_tied(self) -> bool:
+        return self.tie_embeddings if self.tie_output is None else self.tie_output
 
     def departures(self) -> list[str]:
         """Those that are set, such as "norm=rms"."""
@@ -163,7 +179,7 @@ class Config(Struct, frozen=True, kw_only=True):
             raise UserError(f"A run has one budget, but {' and '.join(budgets)} are both set.")
         if model.d_model % 2:
             raise UserError(f"d_model must be even, for sines and cosines; it is {model.d_model}.")
-        if model.d_model % model.heads:
+        if model.d_model % model.heads and not model.d_head:
             raise UserError(f"heads ({model.heads}) must divide d_model ({model.d_model}).")
         if model.tie_embeddings and data.tokens != "subwords":
             raise UserError(
@@ -177,7 +193,7 @@ class Config(Struct, frozen=True, kw_only=True):
             )
         if model.slots and model.departures():
             raise UserError(f"DLStudio's layers (slots) cannot have {model.departures()[0]}.")
-        if model.positions == "rotary" and model.d_model // model.heads % 2:
+        if model.positions == "rotary" and model.head_width % 2:
             raise UserError("positions=rotary turns channels in twos: make d_model / heads even.")
         if training.schedule == "noam" and not training.warmup:
             raise UserError("schedule=noam needs a warmup of at least 1 step.")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 
-from engine.corpus.languages import UNKNOWN
+from engine.corpus.languages import UNKNOWN, base_language
 from engine.corpus.records import Reason, Report
 from engine.errors import UserError
 
@@ -30,7 +30,7 @@ class CorpusFacts(Struct, frozen=True, kw_only=True):
     def direction_differs(self, source: str, target: str) -> str | None:
         """The end of a sentence about a model of this corpus, if given pairs of other languages."""
         own, other = (self.source_language, self.target_language), (source, target)
-        if own == other or UNKNOWN in (own, other):
+        if UNKNOWN in (own, other) or [*map(base_language, own)] == [*map(base_language, other)]:
             return None
         return f"translates {'-'.join(own)}, but these pairs are {'-'.join(other)}."
 

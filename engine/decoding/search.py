@@ -54,6 +54,8 @@ def beam_search(
     after that many tokens, and the beams are returned as they stand. The `tokenizer` helps to tell
     a loop from the zeros of a number or a double letter.
     """
+    tag = tokenizer.target_prefix if tokenizer else []  # tells a multilingual model what to write
+    prefix = prefix or tag
     decoder = IncrementalDecoder(model, sources, cached and model.can_cache)
     loops = LoopBlocker(sources, tokenizer)
     caps = np.array([2 * len(source) + 10 + len(prefix) for source in sources])
@@ -71,10 +73,10 @@ def beam_search(
         loops.advance(written[:, -1], beams.totals[growing], parents)
         if length <= len(prefix):
             tokens = torch.full((len(written), 1), prefix[length - 1], device=log_probs.device)
-            log_probs = log_probs.gather(1, tokens)
+            log_probs = log_probs.gather(1, tokens) * (length > len(tag))
         else:
             # Padding and the start token are never written, and no translation is empty.
-            log_probs[:, : END + 1 if length == 1 else END] = -torch.inf
+            log_probs[:, : END + 1 if length == len(tag) + 1 else END] = -torch.inf
             loops.block(log_probs)
             log_probs, tokens = log_probs.topk(min(beam, log_probs.shape[1]))  # (N, C)
 

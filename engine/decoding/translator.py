@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from engine.corpus.languages import base_language, split_languages
 from engine.decoding.results import (
     ATTENTION_KINDS,
     DEFAULT_BEAM,
@@ -17,14 +18,14 @@ from engine.decoding.results import (
 from engine.decoding.search import Hypothesis, beam_search
 from engine.decoding.xray import XRay, alignment_layer
 from engine.errors import UserError
-from engine.fast.inference import for_inference
+from engine.importers.directions import directed, needs_direction
 from engine.model import Transformer
 from engine.model.file import Metadata, ModelFile
 from engine.runs.registry import find_weights
 from engine.text.numbers import checked_numbers
 from engine.text.passages import Part, Passage, read_passage
 from engine.text.sentences import join_sentences
-from engine.text.special_tokens import END
+from engine.text.special_tokens import END, UNKNOWN
 
 _HYPOTHESES_AT_ONCE = 512
 _TOKENS_AT_ONCE = 8192
@@ -34,11 +35,12 @@ class Translator:
     """Not thread-safe: `attention` and `xray` put hooks on the model while they run."""
 
     def __init__(self, model: Transformer, metadata: Metadata, workers: int = 1) -> None:
-        self.model = model
+        self.model, self.metadata = model, metadata
         self.config = metadata.config
         self.corpus = metadata.corpus
         self.tokenizer = metadata.tokenizer
         self.step = metadata.step
+        self.needs_direction = needs_direction(metadata)
         self.workers = workers  # batches searched side by side; best with one torch thread each
 
     @classmethod
@@ -49,9 +51,18 @@ class Translator:
         device: str = "cpu",
         workers: int = 1,
     ) -> "Translator":
-        """Open a run by name or path, an exported model, or `pretrained`."""
+        """Open a run by name or path, an exported or published model, or `pretrained`."""
         file = ModelFile.load(find_weights(model, runs_dir))
-        return cls(for_inference(file.model().to(device)), file.metadata, workers)
+        return cls(file.model().to(device), file.metadata, workers)
+
+    def directed(self, langs: str) -> "Translator":
+        """The same model, for a direction such as "en-de". One that it lacks is refused."""
+        languages = split_languages(langs)
+        metadata = directed(self.metadata, languages)
+        if metadata.corpus.direction_differs(*map(base_language, languages)):
+            own = f"{self.corpus.source_language}-{self.corpus.target_language}"
+            raise UserError(f"This model translates {own} alone, not {langs}. Choose another.")
+        return Translator(self.model, metadata, self.workers)
 
     def translate(self, line: str, beam: int = DEFAULT_BEAM, *, as_is: bool = False) -> Translation:
         return self.translate_many([line], beam, as_is=as_is)[0]
@@ -96,6 +107,8 @@ class Translator:
 
     def read(self, line: str, as_is: bool = False) -> Passage:
         """The sentences that the model would be fed for this line."""
+        if self.needs_direction:
+            raise UserError(f"{self.corpus.name} knows many languages. Name a pair with --langs.")
         longest, language = self.config.data.max_length, self.corpus.source_language
         return read_passage(line, self.tokenizer, longest, language, as_is)
 
@@ -108,7 +121,8 @@ class Translator:
         self, sources: list[tuple[int, ...]], beam: int
     ) -> dict[tuple[int, ...], Hypothesis]:
         def best(batch: Sequence[tuple[int, ...]]) -> list[Hypothesis]:
-            found = beam_search(self.model, batch, beam, self.config.data.max_length)
+            longest = self.config.data.max_length
+            found = beam_search(self.model, batch, beam, longest, tokenizer=self.tokenizer)
             return [hypotheses[0] for hypotheses in found]
 
         batches = list(_batches(sources, beam))[::-1]  # the slowest first, so workers end together
@@ -128,17 +142,20 @@ class Translator:
     ) -> Translation:
         languages = self.corpus.source_language, self.corpus.target_language
         sentences, number_notices = [], []
+        repair = not (as_is or self.tokenizer.is_published)
         for part in passage.parts:
             if not part.ids:
                 sentences.append(Sentence(part.text, part.text, 0.0, [], []))
                 continue
             sentence = self.sentence(part, found[tuple(part.ids)])
-            text, faults = checked_numbers(part.text, sentence.text, languages, repair=not as_is)
+            text, faults = checked_numbers(part.text, sentence.text, languages, repair=repair)
             sentences.append(replace(sentence, text=text))
             number_notices += faults
         notices = passage.notices + list(dict.fromkeys(number_notices))
         if any(s.target_ids and s.target_ids[-1] != END for s in sentences):
             notices.append("The model did not end a sentence, so it was cut at the length cap.")
+        if self.tokenizer.is_published and any(UNKNOWN in s.target_ids for s in sentences):
+            notices.append("The model's vocabulary lacks a character, which is left out.")
         tokens = sum(len(s.target_ids) for s in sentences)
         score = sum(s.score * len(s.target_ids) for s in sentences) / max(tokens, 1)
         return Translation(

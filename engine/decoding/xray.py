@@ -19,11 +19,13 @@ from engine.decoding.results import ATTENTION_KINDS, AttentionKind, AttentionMap
 from engine.errors import UserError
 from engine.model import Tokens, Transformer
 from engine.model.transformer import ScaledDotProduct
-from engine.text.special_tokens import END, SPECIAL_TOKENS, START
+from engine.text.special_tokens import END, PAD, SPECIAL_TOKENS, START
 from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
 
 Array = NDArray[np.float32]
 
+_TASK = "<task>"
+_NOT_TEXT = (*SPECIAL_TOKENS[: END + 1], _TASK)
 _HIDDEN = -1e4  # a mask's value under this hides a key; anything above it is a bias
 
 
@@ -41,8 +43,12 @@ class Axis:
     groups: list[list[int]]  # the indices of each word's tokens
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, ids: Sequence[int]) -> "Axis":
-        entries = list(zip(*words_of(vocabulary, ids), strict=True))
+    def of(cls, vocabulary: Vocabulary, ids: Sequence[int], prefix: int = 0) -> "Axis":
+        """`prefix` counts the tokens that give a published model its task. They make one word."""
+        task = list(range(ids[0] == START, len(ids)))[:prefix]
+        text = [PAD if index in task else token for index, token in enumerate(ids)]
+        entries = list(zip(*words_of(vocabulary, text), strict=True))
+        entries += [(_TASK, task)] if task else []
         entries += [
             (SPECIAL_TOKENS[token], [i]) for i, token in enumerate(ids) if token in (START, END)
         ]
@@ -52,9 +58,7 @@ class Axis:
 
     def membership(self, marks: bool) -> tuple[list[str], Array]:
         """The words, and a (words, tokens) matrix whose columns share each token among them."""
-        kept = [
-            i for i, word in enumerate(self.words) if marks or word not in SPECIAL_TOKENS[: END + 1]
-        ]
+        kept = [i for i, word in enumerate(self.words) if marks or word not in _NOT_TEXT]
         matrix = np.zeros((len(kept), len(self.tokens)), np.float32)
         for row, index in enumerate(kept):
             matrix[row, self.groups[index]] = 1
@@ -124,9 +128,9 @@ class XRay:
             x = model(source, fed)
 
         source_ids, target_ids, first = model.as_read(source, fed)
-        read = Axis.of(tokenizer.source, source_ids[0].tolist())
-        so_far = Axis.of(tokenizer.target, target_ids[0].tolist())
-        written = Axis.of(tokenizer.target, sentence.target_ids)
+        read = Axis.of(tokenizer.source, source_ids[0].tolist(), len(tokenizer.source_prefix))
+        so_far = Axis.of(tokenizer.target, target_ids[0].tolist(), len(tokenizer.target_prefix))
+        written = Axis.of(tokenizer.target, sentence.target_ids, len(tokenizer.target_prefix))
         axes = {
             "encoder": (read, read, 0),
             "decoder": (written if first else so_far, so_far, first),

@@ -18,6 +18,7 @@ from engine.errors import UserError
 from engine.model.file import Metadata, ModelFile
 from engine.runs.registry import find_weights
 from engine.system.paths import PRETRAINED
+from engine.text.published import PublishedVocabulary
 from engine.text.subwords import Subwords, index_sentences, substrings
 from engine.text.tokenizer import Tokenizer, Vocabulary, sample_of
 from engine.text.whole_words import WholeWords
@@ -32,6 +33,8 @@ def without_rare_words(
     """The model, with a tokenizer that is safe to share. `data` replaces its corpus's path."""
     file = ModelFile.load(weights)
     tokenizer = file.metadata.tokenizer
+    if tokenizer.is_published:  # it has learned nothing from the user's corpus
+        return file
     common = _CommonText(tokenizer)
     counted = common.add_model(weights, file.metadata, data) or data is not None
     if not counted:
@@ -42,6 +45,7 @@ def without_rare_words(
         common.add_corpus(DataConfig(data=DEMO))  # its everyday words are nobody's secret
 
     def screened(vocabulary: Vocabulary) -> Vocabulary:
+        assert not isinstance(vocabulary, PublishedVocabulary)
         rare = _known_rare_ids(vocabulary)
         if rare is None:
             subwords = isinstance(vocabulary, Subwords)
@@ -65,7 +69,7 @@ def without_rare_words(
     return ModelFile(replace(file.metadata, tokenizer=tokenizer), file.tensors)
 
 
-def _known_rare_ids(vocabulary: Vocabulary) -> list[int] | None:
+def _known_rare_ids(vocabulary: Subwords | WholeWords) -> list[int] | None:
     if isinstance(vocabulary, WholeWords):
         return vocabulary.rare
     return None if vocabulary.has_rare_words else []
@@ -117,6 +121,7 @@ class _CommonText:
         sources, targets = zip(*sample_of(corpus.train), strict=True)
         sides = (self._tokenizer.source, map(plain, sources)), (self._tokenizer.target, targets)
         for vocabulary, side in sides:
+            assert not isinstance(vocabulary, PublishedVocabulary)
             sentences = set(side)
             if isinstance(vocabulary, Subwords):
                 self.pieces |= vocabulary.common_pieces(index_sentences(sentences))

@@ -19,11 +19,6 @@ _HAS_WIDE_ONEDNN = (
 )
 
 
-def for_inference(model: Transformer) -> Transformer:
-    """The model itself: a search applies its own tricks, for as long as it lasts."""
-    return model
-
-
 def encode_in_groups(model: Transformer, source: Tokens) -> Tensor:
     """`model.encode`. Rows come sorted by length, so a few at a time need little padding."""
     count, width = source.ids.shape

@@ -5,6 +5,7 @@ import torch
 from engine.config.schema import ModelConfig
 from engine.errors import UserError
 from engine.model.own_parts import mistakes_shown, own_parts, try_out
+from engine.model.published import PublishedTransformer
 from engine.model.sentence_wide import SentenceWideTransformer
 from engine.model.tokens import Tokens, VocabularySizes
 from engine.model.transformer import Parts, Transformer
@@ -17,11 +18,10 @@ def build_model(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> 
     """`code` is the text of the file that `config.parts` names."""
     if config.slots:
         return SentenceWideTransformer(config, sizes)
-    remasked = config.positions == "relative" or not config.causal_mask
-    kind, chosen = RemaskedTransformer if remasked else Transformer, chosen_parts(config)
+    kind, chosen = _kind(config), chosen_parts(config)
     if not config.parts:
         return kind(config, sizes, Parts(**chosen))
-    with mistakes_shown(config.parts):
+    with mistakes_shown(config.parts, anywhere=True):
         own = own_parts(config.parts, code)
         if both := own.keys() & chosen.keys():
             raise UserError(f"{config.parts} and a setting both replace {min(both)}. Drop one.")
@@ -30,6 +30,14 @@ def build_model(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> 
         model.can_pack = model.can_cache = False
         try_out(model)
     return model.train()
+
+
+def _kind(config: ModelConfig) -> type[Transformer]:
+    if (config.tie_output, config.output_bias, config.start_token) != (None, None, "start"):
+        return PublishedTransformer
+    if config.positions == "relative" or not config.causal_mask:
+        return RemaskedTransformer
+    return Transformer
 
 
 def count_parameters(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> int:

@@ -6,7 +6,8 @@ Each is whole in itself, tokenizer included. A checkpoint is one with the traine
 import os
 import re
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -19,17 +20,27 @@ from msgspec.structs import replace
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from engine.config.schema import Config
 from engine.corpus.facts import CorpusFacts
 from engine.errors import UserError
 from engine.model import Transformer, VocabularySizes, build_model
 from engine.system.files import replacing
+from engine.system.trust import CODE_FILE, read_code
 from engine.system.versions import FORMAT, refuse_newer_format
 from engine.text.tokenizer import Tokenizer
 
-CODE_FILE = "parts.py"
 TRAINER = "trainer."  # begins the names of the tensors that only resuming needs
+
+
+class Origin(Struct, frozen=True):
+    """The published model that these weights are, or began as."""
+
+    name: str
+    licence: str | None
+    config: dict[str, Any]  # its config.json
+    files: dict[str, bytes]  # its tokenizer's, but for those that the vocabularies hold
 
 
 class Metadata(Struct, frozen=True, kw_only=True):
@@ -40,6 +51,7 @@ class Metadata(Struct, frozen=True, kw_only=True):
     dev_loss: float | None = None  # of these very weights, if they were kept as the best
     dev_bleu: float | None = None
     code: str = ""  # the text of the `parts` file. A run keeps it beside its weights instead
+    origin: Origin | None = None
     trainer: dict[str, Any] | None = None
 
 
@@ -51,7 +63,8 @@ class ModelFile:
 
     def model(self) -> Transformer:
         sizes = VocabularySizes(*self.metadata.tokenizer.sizes)
-        model = build_model(self.metadata.config.model, sizes, self.metadata.code)
+        with nullcontext() if self.metadata.code else _SkippingInit():
+            model = build_model(self.metadata.config.model, sizes, self.metadata.code)
         self.load_into(model)
         return model.eval()
 
@@ -101,8 +114,19 @@ class ModelFile:
         if metadata.config.model.parts and not metadata.code:
             if not path.with_name(CODE_FILE).is_file():
                 raise UserError(f"{path} needs its run's {CODE_FILE} beside it.")
-            metadata = replace(metadata, code=path.with_name(CODE_FILE).read_text("utf-8"))
+            metadata = replace(metadata, code=read_code(path.with_name(CODE_FILE)))
         return cls(metadata if with_trainer else replace(metadata, trainer=None), tensors, path)
+
+
+class _SkippingInit(TorchFunctionMode):
+    """Drawing weights that are about to be overwritten would double the time to open a model."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if getattr(func, "__module__", None) == "torch.nn.init":
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs or {})
 
 
 def named_weights(model: Transformer) -> dict[str, Tensor]:

@@ -60,8 +60,8 @@ def try_out(model: Transformer) -> None:
 
 
 @contextmanager
-def mistakes_shown(name: str) -> Iterator[None]:
-    """Whatever the user's code raises becomes a message, with its traceback."""
+def mistakes_shown(name: str | None, anywhere: bool = False) -> Iterator[None]:
+    """An error in the user's file, or with `anywhere` any error, becomes a short traceback."""
     try:
         yield
     except UserError:
@@ -69,5 +69,9 @@ def mistakes_shown(name: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         report = traceback.TracebackException.from_exception(error)
         own = [frame for frame in report.stack if frame.filename == name]
-        report.stack[:] = [] if isinstance(error, SyntaxError) else own or report.stack[-3:]
-        raise UserError(f"{name} has a mistake.\n{''.join(report.format()).rstrip()}") from error
+        if name is None or not (own or anywhere):
+            raise
+        report.stack[:] = [] if isinstance(error, SyntaxError) else own[-3:] or report.stack[-3:]
+        raise UserError(
+            f"Your parts have a mistake.\n{''.join(report.format()).rstrip()}"
+        ) from error

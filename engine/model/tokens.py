@@ -56,4 +56,6 @@ def same_sentence(queries: Tokens, keys: Tokens) -> Tensor:
 
 def as_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
     hidden = torch.finfo(dtype).min / 2  # leaves room for the score that is added to it
-    return torch.where(visible, 0.0, hidden).to(dtype)[:, None]  # (B, 1, T, S)
+    return torch.full_like(visible, hidden, dtype=dtype).masked_fill_(visible, 0)[
+        :, None
+    ]  # (B, 1, T, S)

@@ -164,11 +164,12 @@ class MultiHeadAttention(nn.Module):
     def __init__(self, config: ModelConfig, attend: nn.Module) -> None:
         super().__init__()
         self.heads = config.heads
-        self.query = nn.Linear(config.d_model, config.d_model, config.bias)
-        self.key = nn.Linear(config.d_model, config.d_model, config.bias)
-        self.value = nn.Linear(config.d_model, config.d_model, config.bias)
+        width = config.heads * config.head_width  # D, in the paper
+        self.query = nn.Linear(config.d_model, width, config.bias)
+        self.key = nn.Linear(config.d_model, width, config.bias)
+        self.value = nn.Linear(config.d_model, width, config.bias)
         self.attend = attend
-        self.output = nn.Linear(config.d_model, config.d_model, config.bias)
+        self.output = nn.Linear(width, config.d_model, config.bias)
 
     def forward(
         self, x: Tensor, mask: Tensor, memory: Tensor | None = None, cache: KVCache | None = None
@@ -197,7 +198,7 @@ class ScaledDotProduct(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.scale = 1 / math.sqrt(config.d_model // config.heads)
+        self.scale = 1 / math.sqrt(config.head_width)
         self.dropout = nn.Dropout(config.inner_dropout)
 
     def forward(

@@ -14,6 +14,7 @@ from engine.model.transformer import (
     FeedForward,
     MultiHeadAttention,
     Parts,
+    Positions,
     Residual,
     ScaledDotProduct,
     Transformer,
@@ -34,7 +35,9 @@ def chosen_parts(config: ModelConfig) -> dict[str, Callable[..., nn.Module]]:
     """The fields of `Parts` that these settings change."""
     parts: dict[str, Callable[..., nn.Module]] = {}
     if config.positions != "sinusoidal":
-        parts["Positions"] = LearnedPositions if config.positions == "learned" else NoPositions
+        parts["Positions"] = {"learned": LearnedPositions, "fairseq": FairseqPositions}.get(
+            config.positions, NoPositions
+        )
     if config.positions == "rotary":
         parts["MultiHeadAttention"] = RotaryAttention
     if config.norm != "layer":
@@ -108,7 +111,7 @@ class RotaryAttention(MultiHeadAttention):
 
     def __init__(self, config: ModelConfig, attend: nn.Module) -> None:
         super().__init__(config, attend)
-        signal = positional_encoding(_LONGEST_ROW, config.d_model // config.heads)
+        signal = positional_encoding(_LONGEST_ROW, config.head_width)
         sin, cos = signal[:, 0::2], signal[:, 1::2]
         waves = torch.stack([torch.cat([cos, cos], dim=1), torch.cat([-sin, sin], dim=1)])
         self.register_buffer("waves", waves, persistent=False)  # (2, length, K)
@@ -131,6 +134,17 @@ class LearnedPositions(nn.Embedding):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(LONGEST_SENTENCE, config.d_model)
         nn.init.normal_(self.weight, std=0.5)  # about as loud as the sinusoids
+
+
+class FairseqPositions(Positions):
+    """NLLB's sinusoids count from 2, and their slowest wave is exactly 10000 times the fastest."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        half = config.d_model // 2
+        rates = (torch.arange(half) * -(math.log(10_000) / (half - 1))).exp()
+        angles = torch.arange(2, 2 + LONGEST_SENTENCE)[:, None] * rates
+        self.signal = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)
 
 
 class NoPositions(nn.Module):

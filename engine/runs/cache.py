@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.errors import UserError
+from engine.importers.cache import remove_copies
 from engine.runs.folder import Run
 from engine.system.cache import entries, remove_if, size_of, using
 
@@ -49,6 +50,7 @@ def prune_cache(limit: int = CACHE_LIMIT) -> None:
 
     The entries of live runs always stay.
     """
+    remove_copies()
     found = cache_entries()
     total = sum(entry.size for entry in found)
     found.sort(key=lambda entry: not entry.runs)

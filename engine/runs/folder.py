@@ -16,6 +16,7 @@ from engine.errors import UserError
 from engine.runs import locks
 from engine.runs.records import ENDINGS, Manifest, Status
 from engine.system.files import read_json, write_json
+from engine.system.trust import CODE_FILE
 from engine.system.versions import refuse_newer_format
 
 Request = Literal["pause", "stop"]
@@ -81,6 +82,11 @@ class Run:
     @property
     def tokenizer_file(self) -> Path:
         return self.path / "tokenizer.json"
+
+    @property
+    def code_file(self) -> Path:
+        """The copy of the file that `parts` names."""
+        return self.path / CODE_FILE
 
     @property
     def metrics_file(self) -> Path:

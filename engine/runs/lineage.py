@@ -11,6 +11,7 @@ from engine.corpus.assembly import lines_as_given
 from engine.corpus.seen import SEEN_FILE, SeenSentences
 from engine.corpus.splitting import seeded_split
 from engine.errors import UserError
+from engine.importers.cache import is_published
 from engine.progress import Progress, silent
 from engine.runs.folder import Run, Weights
 from engine.runs.registry import find_weights
@@ -54,6 +55,8 @@ def _from_corpus(run: Run, progress: Progress) -> SeenSentences:
 
 
 def _from_parent(run: Run, init: str, progress: Progress) -> SeenSentences:
+    if is_published(init):
+        return SeenSentences.unknown()
     with suppress(UserError):
         weights = find_weights(init)
         parent = Run(weights.parent)

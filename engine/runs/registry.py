@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import itertools
 import os
+import shutil
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,11 +17,13 @@ from engine.config.presets import with_preset
 from engine.config.schema import Settings
 from engine.corpus import locate
 from engine.errors import UserError
+from engine.importers.cache import canonical, converted, is_published
 from engine.runs.folder import Run, saved_settings
 from engine.runs.records import Manifest
 from engine.runs.tensorboard import require_tensorboard
 from engine.system.files import write_json
 from engine.system.paths import PRETRAINED, cache_folder, pretrained_folder, runs_folder
+from engine.system.trust import read_code, remember_as_own
 from engine.system.versions import FORMAT
 
 _LONGEST_NAME = 60
@@ -45,9 +48,11 @@ def create_run(
                 (folder / candidate).mkdir()
                 run = Run(folder / candidate)
                 try:
+                    if settings.get("parts"):
+                        run.code_file.write_text(read_code(settings["parts"]), "utf-8")
                     write_json(run.manifest_file, manifest)
                 except OSError:
-                    run.path.rmdir()  # the name stays free
+                    shutil.rmtree(run.path)  # the name stays free
                     raise
                 return run
     except OSError as error:
@@ -69,11 +74,16 @@ def located(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> 
     found["data"] = locate(found.get("data", "demo"))
     if found.get("tensorboard"):
         require_tensorboard()
+    if found.get("parts"):
+        found["parts"] = str(_expanded(found["parts"]).resolve())
+        remember_as_own(read_code(found["parts"]))
     if found.get("init"):
         find_weights(found["init"], runs_dir)
         model = find_model(found["init"], runs_dir)
-        if found["init"] != PRETRAINED:
-            found["init"] = str(model.path if isinstance(model, Run) else model)
+        if isinstance(model, Run):
+            found["init"] = str(model.path)
+        elif found["init"] != PRETRAINED:
+            found["init"] = canonical(found["init"])
     return found
 
 
@@ -98,6 +108,8 @@ def _no_run(name: str, folder: Path) -> UserError:
             f"{PRETRAINED} is the bundled model, not a run. Choose it with --model, with /model in "
             "the workbench, or with Ctrl+O in a lesson."
         )
+    if is_published(name):
+        return UserError(f"{name} is a published model, not a run. Name it with --model or --init.")
     path = _expanded(name)
     if os.path.isfile(path / "model.bin"):  # noqa: PTH113
         return UserError(f"{name} is for CTranslate2. attentui opens exports of --format model.")
@@ -109,7 +121,7 @@ def _no_run(name: str, folder: Path) -> UserError:
 
 
 def find_model(model: str | Path, runs_dir: str | Path | None = None) -> Run | Path:
-    """A run, or the file of an exported or bundled model."""
+    """A run, or the file of an exported, bundled or published model, fetched if need be."""
     if str(model) == PRETRAINED:
         return pretrained_folder() / "model.safetensors"
     path = _expanded(model)
@@ -118,6 +130,8 @@ def find_model(model: str | Path, runs_dir: str | Path | None = None) -> Run | P
     except UserError:
         if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an over-long name
             return path.resolve()
+        if is_published(model):
+            return converted(model)
         raise
 
 

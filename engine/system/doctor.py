@@ -47,9 +47,9 @@ def _torch_findings() -> list[Finding]:
         import torch
     except (ImportError, OSError) as error:
         return [Finding("torch", f"does not load: {error}", "Reinstall it: pip install torch")]
-    from engine.system.hardware import settle
+    from engine.system.hardware import resolve_hardware
 
-    cards, chosen = gpus(), settle(HardwareConfig())
+    cards, chosen = gpus(), resolve_hardware(HardwareConfig())
     build = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "built without CUDA"
     unused = bool(cards) and not chosen.device.startswith("cuda")
     precision: str = chosen.precision

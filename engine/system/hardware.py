@@ -1,4 +1,4 @@
-"""Settle where a run trains and in what precision."""
+"""Choose where a run trains and in what precision."""
 
 import ctypes
 import os
@@ -17,7 +17,7 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _MOST_THREADS = 16  # small matrices gain nothing from more
 
 
-def settle(asked: HardwareConfig, sharing: int = 1) -> HardwareConfig:
+def resolve_hardware(asked: HardwareConfig, sharing: int = 1) -> HardwareConfig:
     """Replace each "auto" with a choice. `sharing` counts the processes that need these cores."""
     device = choose_device(asked.device, asked.devices)
     precision = best_precision(device) if asked.precision == "auto" else asked.precision

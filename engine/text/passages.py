@@ -6,8 +6,8 @@ from typing import NamedTuple
 import regex
 
 from engine.text.sentences import join_sentences, split_sentences
+from engine.text.subwords import Subwords
 from engine.text.tokenizer import Tokenizer
-from engine.text.whole_words import WholeWords
 from engine.text.words import composed, plain, split_words
 
 LONGEST_LINE = 100_000  # characters
@@ -33,7 +33,7 @@ def read_passage(
     if len(line) > LONGEST_LINE:
         return Passage([], [f"Not translated: the line is over {LONGEST_LINE:,} characters long."])
     line = line.encode(errors="replace").decode()  # a lone surrogate is no character
-    notices = _vocabulary_notices(plain(line), tokenizer)
+    notices = _vocabulary_notices(line, tokenizer)
     if as_is:
         [ids] = tokenizer.encode_sources([line])
         if len(ids) > max_length:
@@ -46,7 +46,7 @@ def read_passage(
         if not any(map(str.isalpha, typed)):
             parts.append(Part(typed, []))
             continue
-        sentence = tokenizer.truecaser.tidy(plain(typed))
+        sentence = tokenizer.repaired(typed)
         if sentence != typed and encode([sentence]) != encode([typed]):  # some models ignore case
             repaired.append(sentence)
         pieces = _fitted(sentence, tokenizer, max_length)
@@ -78,7 +78,8 @@ def _fitted(sentence: str, tokenizer: Tokenizer, max_length: int) -> list[Part]:
 
 
 def _vocabulary_notices(line: str, tokenizer: Tokenizer) -> list[str]:
-    if isinstance(tokenizer.source, WholeWords):
+    line = line if tokenizer.is_published else plain(line)
+    if not isinstance(tokenizer.source, Subwords):
         unknown = tokenizer.source.unknown(line)
         return [f"Not in this model's vocabulary: {_named(unknown)}."] if unknown else []
     if unfamiliar := tokenizer.truecaser.unfamiliar(line):

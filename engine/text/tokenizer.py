@@ -11,13 +11,14 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from engine.config.schema import DataConfig
+from engine.text.published import PublishedVocabulary
 from engine.text.special_tokens import END
 from engine.text.subwords import Subwords, index_sentences
 from engine.text.truecaser import Truecaser
 from engine.text.whole_words import WholeWords
 from engine.text.words import UNSPACED, VISIBLE, composed, plain
 
-Vocabulary = Subwords | WholeWords
+Vocabulary = Subwords | WholeWords | PublishedVocabulary
 
 _ENOUGH_CHARACTERS = 12_000_000  # more text changes the subwords little, and costs time and memory
 _INSIDE_UNSPACED = regex.compile(rf"(?<={UNSPACED.pattern})(?={UNSPACED.pattern})")
@@ -29,6 +30,9 @@ class Tokenizer(Struct, frozen=True):
     separate_target: Vocabulary | None  # None when the languages share one vocabulary
     truecaser: Truecaser = field(name="habits", default_factory=Truecaser)  # "habits" in files
     normalises_targets: bool = False  # version 0.1 took them as they came
+    # The tokens by which a published model is told its direction.
+    source_prefix: list[int] = []
+    target_prefix: list[int] = []
 
     @classmethod
     def learn(cls, pairs: Sequence[tuple[str, str]], config: DataConfig) -> "Tokenizer":
@@ -66,14 +70,23 @@ class Tokenizer(Struct, frozen=True):
     def sizes(self) -> tuple[int, int]:
         return len(self.source.pieces), len(self.target.pieces)
 
+    @property
+    def is_published(self) -> bool:
+        """Such a tokenizer normalises text in its own way, and none of our repairs apply."""
+        return isinstance(self.source, PublishedVocabulary)
+
+    def repaired(self, sentence: str) -> str:
+        return sentence if self.is_published else self.truecaser.tidy(plain(sentence))
+
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
-        return [[*ids, END] for ids in self.source.encode([plain(text) for text in texts])]
+        texts = texts if self.is_published else [plain(text) for text in texts]
+        return [[*self.source_prefix, *ids, END] for ids in self.source.encode(texts)]
 
     def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
         """Quotes stay as they are, so that the model learns to write its language's own."""
         if self.normalises_targets:
             texts = [composed(text) for text in texts]
-        return [[*ids, END] for ids in self.target.encode(texts)]
+        return [[*self.target_prefix, *ids, END] for ids in self.target.encode(texts)]
 
 
 def words_of(vocabulary: Vocabulary, ids: Sequence[int]) -> tuple[list[str], list[list[int]]]:

@@ -5,22 +5,22 @@ from pathlib import Path
 
 from engine.errors import UserError
 from engine.runs import Run, locks
-from engine.training.ranks import own_place
-from engine.training.worker import assist, work
+from engine.training.ranks import own_rank_info
+from engine.training.worker import work, work_as_other_rank
 
 
 def main(folder: str, inherited_lock: str | None = None) -> None:
-    run, place = Run(Path(folder)), own_place()
+    run, ranks = Run(Path(folder)), own_rank_info()
     try:
-        if place.rank:
-            assist(place)
+        if ranks.rank:
+            work_as_other_rank(ranks)
             return
         lock = int(inherited_lock) if inherited_lock else locks.acquire(run.worker_lock)
         if lock is None:
             sys.exit(f"{run.name} already has a worker.")
         work(run, lock)
     except UserError as error:
-        sys.exit(str(error) if place.rank else 1)  # rank 0's cause is in the log already
+        sys.exit(str(error) if ranks.rank else 1)  # rank 0's cause is in the log already
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ _RANDOM_SHARE = 0.2  # keeps apart the tokens that the counts cannot tell apart
 
 
 @torch.no_grad()
-def start_aligned(model: Transformer, dataset: Dataset) -> None:
+def cooccurrence_init(model: Transformer, dataset: Dataset) -> None:
     if not model.config.tie_embeddings:
         return
     table = model.source_embedding.table.weight

@@ -9,36 +9,38 @@ from torch import Tensor, distributed
 
 from engine.config.schema import HardwareConfig
 from engine.errors import UserError
-from engine.training.ranks import RENDEZVOUS, Place
+from engine.training.ranks import RENDEZVOUS, RankInfo
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class DistributedContext:
-    place: Place
+    ranks: RankInfo
 
     @property
     def rank(self) -> int:
-        return self.place.rank
+        return self.ranks.rank
 
     @property
     def world_size(self) -> int:
-        return self.place.size
+        return self.ranks.world_size
 
     @classmethod
-    def join(cls, place: Place) -> "DistributedContext":
-        if place.size > 1 and not distributed.is_initialized():
+    def join(cls, ranks: RankInfo) -> "DistributedContext":
+        if ranks.world_size > 1 and not distributed.is_initialized():
             backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
             meeting = os.environ.get(RENDEZVOUS, "env://")
-            distributed.init_process_group(backend, meeting, rank=place.rank, world_size=place.size)
-        return cls(place)
+            distributed.init_process_group(
+                backend, meeting, rank=ranks.rank, world_size=ranks.world_size
+            )
+        return cls(ranks)
 
     def device(self, hardware: HardwareConfig) -> torch.device:
         device = torch.device(hardware.device)
-        if device.type != "cuda" or self.place.size == 1:
+        if device.type != "cuda" or self.ranks.world_size == 1:
             return device
-        local = self.place.local_rank
+        local = self.ranks.local_rank
         if hardware.devices:
             listed = hardware.devices.split(",")
             if local >= len(listed):
@@ -52,20 +54,20 @@ class DistributedContext:
     def broadcast(self, value: T | None = None) -> T:
         """Rank 0 gives a value, and every rank gets it."""
         box: list[Any] = [value]
-        if self.place.size > 1:
+        if self.ranks.world_size > 1:
             distributed.broadcast_object_list(box, device=torch.device("cpu"))
         shared: T = box[0]
         return shared
 
     def copy_from_main(self, tensor: Tensor) -> None:
-        if self.place.size > 1:
+        if self.ranks.world_size > 1:
             distributed.broadcast(tensor, src=0)
 
     def sum(self, tensor: Tensor) -> Tensor:
-        if self.place.size > 1:
+        if self.ranks.world_size > 1:
             distributed.all_reduce(tensor)
         return tensor
 
     def leave(self) -> None:
-        if self.place.size > 1:
+        if self.ranks.world_size > 1:
             distributed.destroy_process_group()

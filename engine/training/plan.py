@@ -14,6 +14,7 @@ from engine.config.schema import Config, HardwareConfig, Settings
 from engine.corpus.facts import CorpusFacts
 from engine.corpus.seen import SeenSentences
 from engine.errors import UserError
+from engine.importers.directions import directed, needs_direction
 from engine.model import Transformer, VocabularySizes, build_model, count_parameters
 from engine.model.file import Metadata, ModelFile
 from engine.progress import Progress, silent
@@ -21,11 +22,13 @@ from engine.runs.cache import keep_cached, prune_cache
 from engine.runs.folder import Run
 from engine.runs.lineage import seen_by, seen_by_run
 from engine.runs.registry import find_weights, live_runs
+from engine.runs.writer import RunWriter
 from engine.system.files import read_json, write_json
-from engine.system.hardware import settle, still_suits
+from engine.system.hardware import resolve_hardware, still_suits
+from engine.system.trust import read_code
 from engine.text.tokenizer import Tokenizer
-from engine.training.cooccurrence_init import start_aligned
-from engine.training.ranks import own_place
+from engine.training.cooccurrence_init import cooccurrence_init
+from engine.training.ranks import own_rank_info
 
 _TOKENIZER_SETTINGS = ("tokens", "vocab_size", "min_count", "max_length")
 _FREE_IN_FINE_TUNING = ("dropout", "inner_dropout")
@@ -38,6 +41,7 @@ class Plan:
     tokenizer: Tokenizer
     start: ModelFile | None = None  # the run's own checkpoint, or the model it is fine-tuning
     inherited: SeenSentences | None = None  # what the model that it fine-tunes was trained on
+    code: str = ""  # of the user's own parts
 
     @property
     def sizes(self) -> VocabularySizes:
@@ -45,7 +49,7 @@ class Plan:
 
     @property
     def parameters(self) -> int:
-        return count_parameters(self.config.model, self.sizes)
+        return count_parameters(self.config.model, self.sizes, self.code)
 
     def corpus(self, progress: Progress = silent) -> CachedCorpus:
         """This run's training and dev pairs, the same in every process that has the plan."""
@@ -54,27 +58,31 @@ class Plan:
         return corpus
 
     def metadata(self, step: int) -> Metadata:
-        return Metadata(config=self.config, corpus=self.facts, tokenizer=self.tokenizer, step=step)
+        origin = self.start.metadata.origin if self.start else None
+        known = Metadata(config=self.config, corpus=self.facts, tokenizer=self.tokenizer, step=step)
+        return replace(known, origin=origin, code=self.code)
 
     def summary(self) -> str:
         model, training = self.config.model, self.config.training
         sentences = training.batch_sentences
         batch = f"{sentences} pairs" if sentences else f"{training.batch_tokens:,} tokens"
         words = f", word dropout {training.word_dropout:g}" if training.word_dropout else ""
+        origin = self.start.metadata.origin if self.start else None
+        departures = "" if origin else "".join(f"{each}, " for each in model.departures())
         return (
-            f"{self.config.preset}: d={model.d_model}, "
-            f"{model.encoder_layers}+{model.decoder_layers} layers, "
+            f"{origin.name if origin else self.config.preset}: d={model.d_model}, "
+            f"{model.encoder_layers}+{model.decoder_layers} layers, {departures}"
             f"dropout {model.dropout:g}{words}, {batch} a step, "
             f"{training.optimizer}, {training.schedule} schedule, warm-up {training.warmup}"
         )
 
     def new_model(self, dataset: Dataset) -> Transformer:
         torch.manual_seed(self.config.training.seed)
-        model = build_model(self.config.model, self.sizes)
         if self.start:
-            self.start.load_into(model)
-        elif self.config.training.word_alignment_start:
-            start_aligned(model, dataset)
+            return ModelFile(self.metadata(0), self.start.tensors, self.start.path).model()
+        model = build_model(self.config.model, self.sizes, self.code)
+        if self.config.training.word_alignment_start:
+            cooccurrence_init(model, dataset)
         return model
 
 
@@ -91,24 +99,43 @@ def make_plan(
         start, inherited = ModelFile.load(weights), seen_by(weights, progress)
         settings = _with_inherited(settings, start.metadata.config)
     asked = Config.of(with_preset(settings))
-    place = own_place()
-    hardware = settle(asked.hardware, sharing * place.local_size)
+    ranks = own_rank_info()
+    hardware = resolve_hardware(asked.hardware, sharing * ranks.local_world_size)
     corpus = CachedCorpus(asked.data, progress, inherited)
     if run:
         keep_cached(corpus.folder, run)
     facts = corpus.facts()
-    config = Config.of(fitted(settings, facts, hardware, place.size) | asdict(hardware))
-    tokenizer = corpus.tokenizer(config.data)
-    if start and inherited:
-        notes = _fine_tuning_notes(start.metadata.corpus, inherited, facts)
-        facts = replace(facts, notes=[*facts.notes, *notes])
-        old = start.metadata.tokenizer
-        tokenizer = replace(old, truecaser=tokenizer.truecaser.added_to(old.truecaser))
-    return Plan(config, facts, tokenizer, start, inherited), corpus
+    published = bool(start and start.metadata.origin)
+    config = Config.of(
+        fitted(settings, facts, hardware, ranks.world_size, published) | asdict(hardware)
+    )
+    if start is None or inherited is None:
+        code = _code(config, run)
+        return Plan(config, facts, corpus.tokenizer(config.data), code=code), corpus
+
+    languages = facts.source_language, facts.target_language
+    parent = directed(start.metadata, languages, learning=True)
+    if needs_direction(parent):
+        raise UserError(f"{parent.corpus.name} knows many languages. Name the pair with --langs.")
+    notes = _fine_tuning_notes(parent, inherited, facts)
+    if parent.tokenizer.is_published:
+        tokenizer, notes = parent.tokenizer, notes + corpus.unknown_characters(parent.tokenizer)
+    else:
+        tokenizer = corpus.tokenizer(config.data).added_to(parent.tokenizer)
+    facts = replace(facts, notes=[*facts.notes, *notes])
+    return Plan(config, facts, tokenizer, start, inherited, parent.code), corpus
 
 
-def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
+def _code(config: Config, run: Run | None) -> str:
+    """A run's own copy, so that later edits of the user's file do not reach it."""
+    if not config.model.parts:
+        return ""
+    return read_code(run.code_file if run else config.model.parts)
+
+
+def plan_for_run(writer: RunWriter, progress: Progress) -> tuple[Plan, CachedCorpus]:
     """A new run's plan, written into its folder, or the plan that is there already."""
+    run = writer.run
     busy = [other for other in live_runs() if other.status().state in ("preparing", "training")]
     sharing = len({run.path.resolve(), *(other.path for other in busy)})
     checkpoint = _checkpoint(run)
@@ -123,9 +150,14 @@ def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
     else:
         plan, corpus = make_plan(run.settings(), progress, sharing, run)
         seen = plan.inherited or SeenSentences.of([])
-        if plan.inherited:
-            plan.inherited.save(run.inherited_file)
-    (seen | corpus.training_sentences()).save(run.seen_file)
+    seen |= corpus.training_sentences()
+
+    run = writer.run  # asked again, since the folder may have gone while the corpus was read
+    if plan.inherited:
+        plan.inherited.save(run.inherited_file)
+    if plan.code and not run.code_file.exists():
+        run.code_file.write_text(plan.code, "utf-8")
+    seen.save(run.seen_file)
     write_json(run.tokenizer_file, plan.tokenizer)
     write_json(run.corpus_file, plan.facts)
     write_json(run.config_file, plan.config.flat())
@@ -134,13 +166,11 @@ def plan_for_run(run: Run, progress: Progress) -> tuple[Plan, CachedCorpus]:
     return plan, corpus
 
 
-def _fine_tuning_notes(
-    parent: CorpusFacts, inherited: SeenSentences, facts: CorpusFacts
-) -> list[str]:
+def _fine_tuning_notes(parent: Metadata, inherited: SeenSentences, facts: CorpusFacts) -> list[str]:
     notes = []
-    if mismatch := parent.direction_differs(facts.source_language, facts.target_language):
+    if mismatch := parent.corpus.direction_differs(facts.source_language, facts.target_language):
         notes.append(f"The starting model {mismatch} Choose a direction with --langs.")
-    if not inherited.complete:
+    if not inherited.complete and not parent.origin:
         notes.append(
             "Not all that the starting model was trained on is known (an export keeps no record), "
             "so it may have seen some of the dev and test pairs."
@@ -152,7 +182,7 @@ def _hardware_on_resume(run: Run, recorded: HardwareConfig, sharing: int) -> Har
     """As recorded, unless the folder has been copied to a machine that this does not suit."""
     if not still_suits(recorded):
         recorded = msgspec.convert(run.manifest().settings, HardwareConfig)
-    return settle(recorded, sharing * own_place().local_size)
+    return resolve_hardware(recorded, sharing * own_rank_info().local_world_size)
 
 
 def _checkpoint(run: Run) -> ModelFile | None:
@@ -176,14 +206,14 @@ def _known_plan(run: Run, checkpoint: ModelFile | None) -> Plan | None:
     if checkpoint:
         saved = checkpoint.metadata
         config = Config.of(merged(saved.config.flat(), run.settings()))
-        return Plan(config, saved.corpus, saved.tokenizer, checkpoint, inherited)
+        return Plan(config, saved.corpus, saved.tokenizer, checkpoint, inherited, saved.code)
     tokenizer, facts = read_json(run.tokenizer_file, Tokenizer), run.corpus()
     if not (run.config_file.exists() and tokenizer and facts):
         return None
     config = Config.of(run.settings())
     init = config.training.init
     start = ModelFile.load(find_weights(init)) if init else None
-    return Plan(config, facts, tokenizer, start, inherited)
+    return Plan(config, facts, tokenizer, start, inherited, _code(config, run))
 
 
 def _with_inherited(settings: Settings, parent: Config) -> Settings:

@@ -12,14 +12,14 @@ from engine.runs.folder import Run
 RENDEZVOUS = "ATTENTUI_RENDEZVOUS"
 
 
-class Place(NamedTuple):
+class RankInfo(NamedTuple):
     rank: int = 0  # rank 0 leads: it alone owns the run folder
-    size: int = 1
+    world_size: int = 1
     local_rank: int = 0  # on this machine
-    local_size: int = 1
+    local_world_size: int = 1
 
 
-def own_place() -> Place:
+def own_rank_info() -> RankInfo:
     """As torchrun or Slurm's srun has set it; otherwise this process is alone."""
     given = os.environ
     if "RANK" in given and "WORLD_SIZE" in given:
@@ -28,13 +28,13 @@ def own_place() -> Place:
         # Slurm gives each task cores of its own, so there are none to share out.
         names = "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""
     else:
-        return Place()
-    place = Place(
-        *(int(given.get(name, alone)) for name, alone in zip(names, Place(), strict=True))
+        return RankInfo()
+    ranks = RankInfo(
+        *(int(given.get(name, alone)) for name, alone in zip(names, RankInfo(), strict=True))
     )
-    if place.size > 1 and not ("MASTER_ADDR" in given and "MASTER_PORT" in given):
+    if ranks.world_size > 1 and not ("MASTER_ADDR" in given and "MASTER_PORT" in given):
         raise UserError("Set MASTER_ADDR and MASTER_PORT, so that the ranks can find rank 0.")
-    return place
+    return ranks
 
 
 def is_lost_rank(error: BaseException) -> bool:

@@ -9,12 +9,13 @@ from engine.batching.dataset import Dataset
 from engine.corpus import Pair
 from engine.errors import UserError
 from engine.model.file import TRAINER
+from engine.model.own_parts import mistakes_shown
 from engine.progress import Progress
 from engine.runs.writer import RunWriter
 from engine.system.hardware import keep_freed_memory
 from engine.training.distributed import DistributedContext
 from engine.training.plan import Plan, plan_for_run
-from engine.training.ranks import Place
+from engine.training.ranks import RankInfo
 from engine.training.step import TrainStep
 from engine.training.trainer import Instruction, Trainer
 
@@ -23,7 +24,7 @@ class StoppedWhilePreparing(Exception):
     pass
 
 
-def train_on_main_rank(writer: RunWriter, place: Place, signalled: Callable[[], bool]) -> None:
+def train_on_main_rank(writer: RunWriter, ranks: RankInfo, signalled: Callable[[], bool]) -> None:
     def stop_requested() -> bool:
         return signalled() or writer.run.request() == "stop"
 
@@ -32,18 +33,19 @@ def train_on_main_rank(writer: RunWriter, place: Place, signalled: Callable[[], 
             raise StoppedWhilePreparing
         writer.update(message=task, progress=done / total if total else None)
 
-    world = DistributedContext.join(place)
+    world = DistributedContext.join(ranks)
     try:
-        _new_trainer(writer, world, progress).train(stop_requested)
+        with mistakes_shown(writer.run.settings().get("parts")):
+            _new_trainer(writer, world, progress).train(stop_requested)
     except StoppedWhilePreparing:
         writer.update(state="stopped", message="", progress=None)
         world.broadcast(None)
     world.leave()
 
 
-def train_on_other_rank(place: Place) -> None:
+def train_on_other_rank(ranks: RankInfo) -> None:
     """It needs the corpus, but never touches the run's folder."""
-    world = DistributedContext.join(place)
+    world = DistributedContext.join(ranks)
     plan: Plan | None = world.broadcast()
     if plan is not None:
         data, corpus = plan.config.data, plan.corpus()
@@ -60,7 +62,7 @@ def train_on_other_rank(place: Place) -> None:
 
 def _new_trainer(writer: RunWriter, world: DistributedContext, progress: Progress) -> Trainer:
     """The plan holds a checkpoint's copy of the weights, and is freed on return."""
-    plan, corpus = plan_for_run(writer.run, progress)
+    plan, corpus = plan_for_run(writer, progress)
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
     # A large corpus's text takes more memory than all the rest. The dev pairs lie scattered
     # through it and would keep every page in use, so only a copy of them is kept.

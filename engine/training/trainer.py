@@ -40,9 +40,12 @@ class Trainer:
         self.validator = Validator(train_step, plan.metadata(0), dev, writer)
         self.checkpointer = Checkpointer(writer, plan.metadata(0), train_step, state)
         self.logger = Logger(writer, plan, train_step, state, self.budget.schedule)
+        self._starts_from_published = not saved and plan.metadata(0).origin is not None
 
     def train(self, stop_requested: Callable[[], bool]) -> None:
         """Until the budget is spent or the run is stopped."""
+        if self._starts_from_published:  # so that fine-tuning cannot leave it worse than it was
+            self.checkpointer.keep_if_best(self.logger.scored(self.validator.score()))
         self.budget.stopwatch.restart()
         try:
             while not self.budget.is_spent() and not stop_requested():
@@ -57,6 +60,8 @@ class Trainer:
             raise
         if not self._save():
             raise self.divergence.error(self.checkpointer.saved_step)
+        if self.state.best and self.state.best.step == 0 < self.state.step:
+            self.writer.say("No evaluation beat the starting model, so its weights are the best.")
         self.logger.close(finished=self.budget.is_spent())
 
     def _step(self) -> None:

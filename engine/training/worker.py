@@ -19,7 +19,7 @@ from engine.runs import locks
 from engine.runs.folder import Run
 from engine.runs.records import Status
 from engine.runs.writer import OnStatus, RunWriter
-from engine.training.ranks import Place, is_lost_rank, own_place, start_ranks
+from engine.training.ranks import RankInfo, is_lost_rank, own_rank_info, start_ranks
 
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 
@@ -33,28 +33,28 @@ def work(run: Run, lock: int, on_status: OnStatus | None = None) -> Status:
         held.callback(os.close, lock)
         writer = RunWriter(run, lock, on_status)
         with _failures_recorded(writer):
-            place, devices = own_place(), (run.settings().get("devices") or "").split(",")
-            if len(devices) > 1 and place.size == 1:
+            ranks, devices = own_rank_info(), (run.settings().get("devices") or "").split(",")
+            if len(devices) > 1 and ranks.world_size == 1:
                 _swap_for_launcher_lock(writer, held)
                 _supervise(writer, len(devices), told_to_stop)
             else:
                 from engine.training.startup import train_on_main_rank
 
-                train_on_main_rank(writer, place, told_to_stop)
+                train_on_main_rank(writer, ranks, told_to_stop)
     return run.status()
 
 
-def assist(place: Place) -> None:
+def work_as_other_rank(ranks: RankInfo) -> None:
     """Be a rank other than 0. It ignores signals: rank 0 saves, and then tells it to end."""
     with _stop_signals():
         from engine.training.startup import train_on_other_rank
 
         try:
-            train_on_other_rank(place)
+            train_on_other_rank(ranks)
         except RuntimeError as error:
             if not is_lost_rank(error):
                 raise
-            raise UserError(f"Rank {place.rank} ends, because another rank has.") from error
+            raise UserError(f"Rank {ranks.rank} ends, because another rank has.") from error
 
 
 def _swap_for_launcher_lock(writer: RunWriter, held: ExitStack) -> None:

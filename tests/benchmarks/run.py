@@ -15,6 +15,7 @@ from decoding_speed import decoding
 from harness import Bench
 from hasty_typing import typing
 from interfaces import commands, workbench
+from loops import loops
 from training_speed import quality, race, throughput, untuned
 
 from engine.system.hardware import best_precision
@@ -23,7 +24,18 @@ from engine.system.machine import usable_cores
 ROOT = Path(__file__).resolve().parents[2]
 BENCHMARKS = {
     f.__name__: f
-    for f in (throughput, decoding, commands, workbench, race, quality, untuned, alignment, typing)
+    for f in (
+        throughput,
+        decoding,
+        commands,
+        workbench,
+        race,
+        quality,
+        untuned,
+        alignment,
+        typing,
+        loops,
+    )
 }
 
 

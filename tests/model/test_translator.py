@@ -30,7 +30,9 @@ def test_a_beams_attention_equals_its_teacher_forced_map(translator):
     steps = []
     module = attention_modules(translator.model, "cross")[-1]
     with module.register_forward_hook(lambda _m, _i, output: steps.append(output[1].numpy())):
-        [[best]] = beam_search(translator.model, [sentence.source_ids], 4, 256)
+        [[best]] = beam_search(
+            translator.model, [sentence.source_ids], 4, 256, tokenizer=translator.tokenizer
+        )
     assert best.ids == sentence.target_ids
     weights = translator.xray(sentence).attention["cross"][-1].weights  # (H, T, S)
     for position in range(len(best.ids)):  # at each step, one of the beam was the winner's ancestor

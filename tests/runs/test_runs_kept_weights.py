@@ -75,7 +75,7 @@ def test_a_huge_but_finite_loss_is_divergence():
     assert run.status().state == "failed" and not run.weights_file("best").exists()
 
 
-@pytest.mark.parametrize("when", ["Building the model", 3])
+@pytest.mark.parametrize("when", ["Learning the vocabulary", "Building the model", 3])
 def test_a_worker_that_has_lost_its_folder_writes_nothing(monkeypatch, tmp_path, when):
     monkeypatch.setenv("ATTENTUI_CACHE", str(tmp_path))
     old, files = new_run("same", steps=9, checkpoint_seconds=EVERY_STEP), {}

@@ -34,8 +34,8 @@ from engine import runs
 from engine.config.schema import HardwareConfig
 from engine.errors import UserError
 from engine.training.distributed import DistributedContext
-from engine.training.ranks import RENDEZVOUS, Place, own_place
-from engine.training.worker import assist
+from engine.training.ranks import RENDEZVOUS, RankInfo, own_rank_info
+from engine.training.worker import work_as_other_rank
 
 NO_DROPOUT = {"dropout": 0, "inner_dropout": 0}  # each rank draws its own
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -49,7 +49,7 @@ def two_ranks(tmp_path_factory):
         shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0", **LOOPBACK}
         shared[RENDEZVOUS] = (tmp_path_factory.mktemp("ranks") / "meeting").as_uri()
         leader = spawn(train, run, on_status, RANK="0", **shared)
-        follower = spawn(assist, Place(1, 2), RANK="1", **shared)
+        follower = spawn(work_as_other_rank, RankInfo(1, 2), RANK="1", **shared)
         return [exit_code(leader), exit_code(follower)]
 
     return train_on_both
@@ -164,14 +164,14 @@ def test_slurm_tasks_know_their_places_and_need_an_address(monkeypatch):
     for name, value in {"PROCID": "5", "STEP_NUM_TASKS": "8", "LOCALID": "1"}.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
     with pytest.raises(UserError, match="Set MASTER_ADDR"):
-        own_place()
+        own_rank_info()
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("MASTER_PORT", "29500")
-    assert own_place() == Place(rank=5, size=8, local_rank=1, local_size=1)
+    assert own_rank_info() == RankInfo(rank=5, world_size=8, local_rank=1, local_world_size=1)
 
 
 def test_each_rank_takes_its_own_listed_card():
     hardware = HardwareConfig(device="cuda:3", devices="3,1")
-    assert str(DistributedContext(Place(1, 2, 1, 2)).device(hardware)) == "cuda:1"
+    assert str(DistributedContext(RankInfo(1, 2, 1, 2)).device(hardware)) == "cuda:1"
     with pytest.raises(UserError, match="more ranks here than"):
-        DistributedContext(Place(2, 3, 2, 3)).device(hardware)
+        DistributedContext(RankInfo(2, 3, 2, 3)).device(hardware)

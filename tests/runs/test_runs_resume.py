@@ -91,7 +91,7 @@ def test_after_kills_at_random_moments_the_run_opens_and_resumes_exactly(kills):
         worker.join()
         torn_saves += saving()
         assert runs.open_run(run.name).status().state == "dead"
-        assert engine.load(run).step >= step
+        assert engine.load(run).translate("one").text and checkpoint(run).metadata.step >= step
 
     train(run, steps=1)
     straight = train(twin(run, steps=run.status().step, checkpoint_seconds=30))

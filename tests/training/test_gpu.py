@@ -6,7 +6,7 @@ import engine
 from engine.runs.history import HistoryReader
 from engine.training.distributed import DistributedContext
 from engine.training.plan import make_plan
-from engine.training.ranks import Place
+from engine.training.ranks import RankInfo
 from engine.training.step import TrainStep
 
 pytestmark = [
@@ -41,7 +41,7 @@ def test_a_step_never_makes_the_host_wait():
     plan, corpus = make_plan(RECIPE | {"device": "cuda", "clip": 1.0})
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
     train_step = TrainStep(
-        plan.new_model(dataset), dataset, plan.config, DistributedContext(Place())
+        plan.new_model(dataset), dataset, plan.config, DistributedContext(RankInfo())
     )
     train_step(1, 1.0)
     torch.cuda.set_sync_debug_mode("error")
@@ -71,7 +71,7 @@ def test_a_skipped_batch_changes_nothing_on_a_card():
     plan, corpus = make_plan(RECIPE | {"device": "cuda", "weight_decay": 0.1})
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
     train_step = TrainStep(
-        plan.new_model(dataset), dataset, plan.config, DistributedContext(Place())
+        plan.new_model(dataset), dataset, plan.config, DistributedContext(RankInfo())
     )
     train_step(1, 1.0)
     kept = [train_step.parameters.master, *train_step.optimizer.state.values()]

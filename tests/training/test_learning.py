@@ -21,7 +21,7 @@ from engine.training.distributed import DistributedContext
 from engine.training.loss import batch_loss
 from engine.training.optimizer import orthogonalized
 from engine.training.plan import make_plan
-from engine.training.ranks import Place
+from engine.training.ranks import RankInfo
 from engine.training.schedule import Schedule
 from engine.training.step import TrainStep
 
@@ -33,7 +33,7 @@ def new_step(**settings):
     )
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
     return TrainStep(
-        plan.new_model(dataset), dataset, plan.config, DistributedContext(Place())
+        plan.new_model(dataset), dataset, plan.config, DistributedContext(RankInfo())
     ), plan
 
 

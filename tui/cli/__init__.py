@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from engine.errors import UserError
+from engine.system.trust import trusting_code
 from tui.cli import (
     cache,
     control,
@@ -23,7 +24,7 @@ from tui.cli import (
     translate,
     workbench,
 )
-from tui.cli.common import Ascii, RunsDir, discard_output, warn
+from tui.cli.common import Ascii, RunsDir, TrustCode, discard_output, warn
 from tui.cli.terminal import fit_streams, needs_ascii
 
 COMMANDS: list[Callable[..., None]] = [
@@ -82,9 +83,11 @@ def attentui(
     context: typer.Context,
     runs_dir: RunsDir = None,
     ascii_only: Ascii = False,
+    trust_code: TrustCode = False,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """A terminal workbench for translation Transformers. With no command, it opens."""
+    context.with_resource(trusting_code(trust_code))
     shared: dict[str, Any] = {"runs_dir": runs_dir, "ascii_only": ascii_only or needs_ascii()}
     if version:
         from importlib import metadata
@@ -98,18 +101,23 @@ def attentui(
 
 
 def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Let a command accept --runs-dir and --ascii even if it has no use for them."""
+    """Let a command accept --runs-dir, --ascii and --trust-code even if it has no use for them."""
     own = signature(command)
     unused = [
         Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=kind)
-        for name, kind, default in (("runs_dir", RunsDir, None), ("ascii_only", Ascii, False))
+        for name, kind, default in (
+            ("runs_dir", RunsDir, None),
+            ("ascii_only", Ascii, False),
+            ("trust_code", TrustCode, False),
+        )
         if name not in own.parameters
     ]
 
     @wraps(command)
     def call(**options: Any) -> None:
         try:
-            command(**{name: options[name] for name in own.parameters})
+            with trusting_code(options["trust_code"]):
+                command(**{name: options[name] for name in own.parameters})
             sys.stdout.flush()
         except BrokenPipeError:  # as after `| head`: the reader has all it wants
             discard_output(sys.stdout)

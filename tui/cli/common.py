@@ -27,6 +27,9 @@ RunsDir = Annotated[
     Option(metavar="FOLDER", help="Where runs live. Else $ATTENTUI_RUNS, else ./checkpoints."),
 ]
 Ascii = Annotated[bool, Option("--ascii", help="Draw in 7-bit ASCII.")]
+TrustCode = Annotated[
+    bool, Option("--trust-code", help="Run the parts of a model that was made elsewhere.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 RunName = Annotated[str, Argument(metavar="RUN", help="A run's name or path.")]
 

@@ -101,6 +101,11 @@ def evaluate(
             corpus = _own_corpus(models[0], translators[0], reading, progress)
         else:
             corpus = _other_corpus(data, translators[0], reading, progress)
+        direction = langs or f"{corpus.source_language}-{corpus.target_language}"
+        translators = [
+            t.directed(direction) if t.tokenizer.source_prefix or t.needs_direction else t
+            for t in translators
+        ]
         seen = [seen_by(find_weights(model, runs_dir), progress) for model in models]
         pairs = short_pairs(_split(corpus, split, seen[0] | seen[-1], progress), max_words)
         results = [
@@ -143,8 +148,9 @@ def _own_corpus(
     try:
         locate(own.data)
     except UserError:
+        corpus = translator.corpus.name if translator.step else "a corpus of its own"
         raise UserError(
-            f"{model} was trained on {translator.corpus.name}, which is not here. "
+            f"{model} was trained on {corpus}, which is not here. "
             "Give the pairs to score with --data."
         ) from None
     as_trained = given(langs=own.langs, encoding=own.encoding, columns=own.columns)

@@ -13,8 +13,8 @@ import typer
 
 from engine.runs import Run, Status
 from engine.runs.control import claim
-from engine.training.ranks import own_place
-from engine.training.worker import assist, work
+from engine.training.ranks import own_rank_info
+from engine.training.worker import work, work_as_other_rank
 from tui.cli.common import address, show_progress, warn, write_or_drop
 from tui.render.numbers import clock
 from tui.safe_text import printable
@@ -23,12 +23,12 @@ _LEAST_SECONDS_BETWEEN_LINES = 5.0
 _MOST_SECONDS_BETWEEN_LINES = 60.0
 
 
-def assisted() -> bool:
+def ran_as_other_rank() -> bool:
     """Under torchrun or Slurm, a rank other than 0 does all its work here, and answers True."""
-    place = own_place()
-    if place.rank:
-        assist(place)
-    return bool(place.rank)
+    ranks = own_rank_info()
+    if ranks.rank:
+        work_as_other_rank(ranks)
+    return bool(ranks.rank)
 
 
 def train_here(run: Run, changes: Mapping[str, Any] | None = None) -> None:

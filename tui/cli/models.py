@@ -9,7 +9,7 @@ from engine.errors import UserError
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
-MODEL_HELP = "A run's name or path, an exported model, or pretrained."
+MODEL_HELP = "A run's name or path, a model's file or folder, hf:OWNER/NAME, or pretrained."
 
 
 def open_model(

@@ -77,7 +77,7 @@ def train(
     from engine import resolve
     from engine.config.parsing import from_assignments, from_toml, merged
     from engine.runs import create_run, delete, launch
-    from tui.cli.foreground import assisted, train_here
+    from tui.cli.foreground import ran_as_other_rank, train_here
 
     flags = given(data=data, langs=langs, encoding=encoding, columns=columns, init=init)
     flags |= given(arch=arch, preset=preset, minutes=minutes, epochs=epochs, steps=steps, seed=seed)
@@ -92,7 +92,7 @@ def train(
     if as_json:
         raise UserError("--json goes with --dry-run. `attentui runs --json` reports on runs.")
     foreground = _in_foreground(plain, detach)
-    if assisted():
+    if ran_as_other_rank():
         return
     run = create_run(settings, name, runs_dir)
     try:
@@ -135,10 +135,10 @@ def resume(
     """
     from engine.runs import launch, open_run
     from engine.runs.control import wake
-    from tui.cli.foreground import assisted, train_here
+    from tui.cli.foreground import ran_as_other_rank, train_here
 
     foreground = _in_foreground(plain, detach)
-    if assisted():
+    if ran_as_other_rank():
         return
     run = open_run(name, runs_dir)
     changes = given(minutes=minutes, epochs=epochs, steps=steps, data=data, accumulate=accumulate)
@@ -158,9 +158,9 @@ def resume(
 
 
 def _in_foreground(plain: bool, detach: bool) -> bool:
-    from engine.training.ranks import own_place
+    from engine.training.ranks import own_rank_info
 
-    launched_as_rank = own_place().size > 1
+    launched_as_rank = own_rank_info().world_size > 1
     if detach and launched_as_rank:
         raise UserError("Ranks started by torchrun or Slurm cannot detach. Use --plain.")
     return not detach and (plain or launched_as_rank or not is_interactive())

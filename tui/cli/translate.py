@@ -20,6 +20,7 @@ from tui.cli.common import (
     Device,
     Encoding,
     Json,
+    Langs,
     RunsDir,
     Threads,
     draw,
@@ -46,6 +47,7 @@ def translate(
         list[str] | None, Argument(metavar="[TEXT]...", help="Else, each line of standard input.")
     ] = None,
     model: Annotated[str, Option("--model", metavar="MODEL", help=MODEL_HELP)] = "pretrained",
+    langs: Langs = None,
     beam: Beam = DEFAULT_BEAM,
     attention: Annotated[bool, Option("--attention", help="Add the attention map.")] = False,
     layer: Annotated[int | None, Option(metavar="N", min=1, help="The map's layer.")] = None,
@@ -63,6 +65,7 @@ def translate(
     if piped:
         widen_pipe(stdin := cast(io.BufferedIOBase, sys.stdin.buffer))
     translator = open_model(model, runs_dir, device, threads)
+    translator = translator.directed(langs) if langs else translator
     shape = translator.config.model
     for name, chosen, most in (("layer", layer, shape.decoder_layers), ("head", head, shape.heads)):
         if chosen and chosen > most:
@@ -175,7 +178,10 @@ def _typed_lines(translator: "Translator") -> Iterator[list[str]]:
         import readline  # noqa: F401 - gives `input` editing and history
 
     corpus = translator.corpus
-    warn(f"Trained on {corpus.name}, to step {translator.step}. Type a sentence; Ctrl+D leaves.")
+    about = f"Trained on {corpus.name}, to step {translator.step}"
+    if (origin := translator.metadata.origin) and not translator.step:
+        about = f"{origin.name}, licence: {origin.licence or 'not stated'}"
+    warn(f"{about}. Type a sentence; Ctrl+D leaves.")
     prompt = printable(f"{corpus.source_language}-{corpus.target_language}> ")
     with suppress(EOFError):
         while True:
