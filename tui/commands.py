@@ -29,14 +29,14 @@ class Command(NamedTuple):
         return self.key.title()
 
     def binding(self, on_main_screen: bool) -> Binding:
-        """On the main screen these keys outrank the prompt's. Other screens may rebind them."""
+        """On the main screen these keys outrank the prompt's. Others may rebind F and Ctrl keys."""
         return Binding(
             self.key,
             f"app.perform('{self.name}')",
             self.footer or self.help,
             show=on_main_screen and bool(self.footer),
             key_display=self.key_name.replace("Ctrl+", "^"),
-            priority=on_main_screen or self.name == "quit",
+            priority=on_main_screen or self.name == "quit" or self.key.startswith("alt+"),
         )
 
 
