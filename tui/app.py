@@ -285,7 +285,7 @@ def open_workbench(
 ) -> None:
     """Run the app until the user leaves, then say how to come back to what is still training."""
     app = Workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start)
-    columns, rows = shutil.get_terminal_size()  # Textual has two guesses at an unknown size
+    columns, rows = shutil.get_terminal_size()  # Textual's own guesses can disagree
     app.run(size=(columns, rows))
     known = dict.fromkeys([*app.main.runs, *list_runs(app.runs_dir)])
     with suppress(OSError):  # the terminal may have gone

@@ -77,6 +77,8 @@ def test_a_teachers_edit_shows_on_returning_to_its_page(drive, untrained, tmp_pa
         assert "1. Mine [/]" in driver.text and "See engine" in driver.text
         await driver.press("tab", "tab")
         assert "def as_mask(" in driver.text
+        await driver.pilot.click("#tabs", offset=(driver.lines[0].index("3"), 0))
+        await driver.until(lambda: driver.screen.number == 3)
 
     drive(LessonsScreen, untrained("plain"), "", script)
 

@@ -54,7 +54,7 @@ def plot(
     if height < 2 or width < 12 or not (len(heights) or any(len(bad) for *_, bad in traces)):
         return Text("\n" * ((height - 1) // 2) + empty.center(width).rstrip(), "dim", no_wrap=True)
     low, high = (float(heights.min()), float(heights.max())) if len(heights) else (0.0, 1.0)
-    rows = height - 1 if height > 3 else height  # the x axis is the first thing to go
+    rows = height - 1 if height > 3 else height  # a very flat plot has no x axis
     low, high = _limits(min(low, 0.0) if from_zero else low, high, rows, log)
     labels = _y_labels(low, high, rows, log)
     margin = max(4, *map(len, labels))
@@ -73,7 +73,7 @@ def plot(
 def _trace(
     curve: Curve, x_end: float, buckets: int, log: bool, smooth: bool
 ) -> tuple[Column, Column, Column]:
-    """The few points worth drawing, with x from 0 to 1, and the x of any that are not finite."""
+    """The curve downsampled, with x from 0 to 1, and the x of any points that are not finite."""
     x, y = curve.x, curve.y
     finite = np.isfinite(y)
     bad = np.unique(np.round(x[~finite] / x_end * buckets)) / buckets

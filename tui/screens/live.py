@@ -63,7 +63,7 @@ class LiveScreen(BaseScreen[Result]):
     async def _start_polling(self) -> None:
         self.reload()
         self._poll()
-        if len(self.app.screen_stack) > 1:  # the first screen's prompt is of use before its plots
+        if len(self.app.screen_stack) > 1:  # the main screen shows its prompt at once
             await wait_briefly(self._current.wait())
 
     def on_screen_suspend(self) -> None:

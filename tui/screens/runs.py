@@ -35,7 +35,7 @@ _CONTROLS = "p pause · r resume · s stop · d delete"
 
 
 class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
-    """`runs` are the marked ones and the one under the cursor. The result is the same two."""
+    """`runs` are those marked and the one under the cursor. Enter returns them, and that one."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),

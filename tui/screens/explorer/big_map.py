@@ -1,6 +1,7 @@
 """A map that fills its pane, with a cursor. One too large is shown a page at a time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 
@@ -22,7 +23,7 @@ _HEADING_LINES = 3
 
 
 def big_map(view: MapView, canvas: Canvas, rows_beside: int = 0) -> Figure:
-    """Its spots are (row, column). Its rows are no taller than those of a map beside it."""
+    """Spots are (row, column). `rows_beside` keeps rows as tall as those of a neighbouring map."""
     names = [label(word, max(4, min(16, canvas.width // 4))) for word in view.map.rows]
     margin, count = widest(names) + 1, len(view.map.columns)
     columns = page(count, (canvas.width - margin) // _NARROWEST, view.column)
@@ -60,10 +61,13 @@ def describe_cell(view: MapView) -> str:
     return f"{row} looks at {column}: {view.map.weights[view.row, view.column]:.3f}"
 
 
-def captioned_map(view: MapView, title: str, rows_beside: int, canvas: Canvas) -> Figure:
+def captioned_map(
+    view: MapView, title: str, notices: Sequence[str], rows_beside: int, canvas: Canvas
+) -> Figure:
     """The map under its translation and its name, for comparing two models."""
     text = Figure.of(canvas.wrapped(printable(view.analysis.xray.sentence.text), style="bold"))
-    above = stacked(text.lines[:3], canvas.wrapped(view.place.name, style="dim")).lines
+    warnings = [canvas.wrapped(printable(each), "", canvas.tone("warning")) for each in notices]
+    above = stacked(text.lines[:3], warnings, canvas.wrapped(view.place.name, style="dim")).lines
     figure = big_map(view, canvas.sized(height=canvas.height - len(above) - 1), rows_beside)
     return replace(stacked(above, figure, gap=1), title=title, caption=figure.caption)
 

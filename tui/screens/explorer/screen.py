@@ -133,9 +133,9 @@ class ExplorerScreen(SentenceScreen):
         shown = self._compared(view)
         rows = max(len(each.map.rows) for _, each in shown)
         for name, (model, each) in zip(("map", "other"), shown, strict=False):
-            self.panes[name].show(
-                partial(captioned_map, each, model_line(model, each.analysis), rows)
-            )
+            notices = [n for n in each.analysis.notices if n not in view.analysis.notices]
+            title = model_line(model, each.analysis)
+            self.panes[name].show(partial(captioned_map, each, title, notices, rows))
         if isinstance(reason := self.other, str):
             self.panes["other"].show(partial(note, reason, ""))
 
@@ -219,7 +219,7 @@ class ExplorerScreen(SentenceScreen):
             self._open(self.view, self.pane)
 
     def _open(self, view: MapView, pane: str | None) -> None:
-        """Go one step deeper, from whatever the pane's cursor is on."""
+        """Enter: open the chosen map, work through the chosen cell, or steer the translation."""
         asked = view.analysis.question
         if pane in ("heads", "map"):
             self.action_show("map" if pane == "heads" else "cell")
@@ -236,7 +236,7 @@ class ExplorerScreen(SentenceScreen):
     # What if
 
     def _steer(self, question: Question) -> None:
-        """From here on the model writes, so a translation of the user's own is dropped."""
+        """Steering applies to the model's translation, so the user's own is dropped."""
         self.heading.write(question.text)
         self.ask(replace(question, target=None))
 

@@ -73,11 +73,8 @@ class LessonsScreen(SentenceScreen):
 
     async def consult(self) -> Analysis:
         module = await self.models.submit(partial(figure_module, FILES[self.number - 1]))
-        self._enter_action, question, variant = (
-            getattr(module, "ON_ENTER", ""),
-            self.question,
-            self._variant,
-        )
+        self._enter_action = getattr(module, "ON_ENTER", "")
+        question, variant = self.question, self._variant
 
         def measure(translator: "Translator") -> tuple[Analysis, LessonFigure | None]:
             analysis = analyse(translator, question)
@@ -89,7 +86,6 @@ class LessonsScreen(SentenceScreen):
 
     def show_instead(self, drawing: Drawing) -> None:
         self._measured = None
-        self.figure.retitle("Figure")
         self.figure.show(drawing)
 
     def figure_will_change(self, key: str) -> bool:
@@ -98,10 +94,8 @@ class LessonsScreen(SentenceScreen):
     def _move_to(self, cursor: int) -> None:
         if measured := self._measured:
             self._cursor = max(0, min(cursor, measured.positions - 1))
-            self.figure.retitle("Figure", measured.caption)
-            self.figure.show(
-                lambda canvas: replace(measured.draw(self._cursor, canvas), caption="")
-            )
+            draw = partial(measured.draw, self._cursor)
+            self.figure.show(lambda canvas: replace(draw(canvas), caption=measured.caption))
 
     def _read(self) -> None:
         """Read each time, so that a teacher's edit shows on coming back to its page."""

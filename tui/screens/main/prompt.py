@@ -58,7 +58,7 @@ class Prompt(Input):
             self.screen.focus_next()
 
     def on_paste(self, event: events.Paste) -> None:
-        """Input would keep the first line, and drop the others without a word."""
+        """Textual's Input would silently keep only the first line."""
         event.prevent_default()
         event.stop()
         lines = [printable(line) for line in event.text.splitlines() if line.strip()]

@@ -36,7 +36,7 @@ _PRETRAINED_LANGUAGES = "en", "es"
 _MOST_PASTED = 50
 _SLOW_SECONDS = 0.2  # an answer that takes longer is announced with "Working..."
 _YOUNG_SECONDS = 300  # a run with less training gets the pretrained model's second opinion
-_PRELOAD_SECONDS = 60  # new weights are loaded ahead for this long after a key
+_PRELOAD_SECONDS = 60  # for this long after a key, new weights are loaded before they are needed
 
 
 class Decoding(NamedTuple):
@@ -203,11 +203,12 @@ class Repl(Vertical):
             queue = f" ({len(self._jobs) - 1} more to follow)" if len(self._jobs) > 1 else ""
             show(Entry(line, notices=[reason + queue]))
 
-        while model == self._model and (view := self._view) and view.awaits_weights():
-            show_wait(f"Waiting for the first weights of {view.run.name}...")
-            await asyncio.sleep(0.25)
         question, beam = Question.parse(line), decoding.beam
         layer, head = (number and number - 1 for number in (decoding.layer, decoding.head))
+        with suppress(OSError):  # the model's thread will say what is wrong
+            while model == self._model and (view := self._view) and view.awaits_weights():
+                show_wait(f"Waiting for the first weights of {view.run.name}...")
+                await asyncio.sleep(0.25)
         second = model == self._model and self._wants_second_opinion() and question.target is None
         slow = self.set_timer(_SLOW_SECONDS, partial(show_wait, "Working..."))
         try:
