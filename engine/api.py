@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from engine.config.parsing import checked
+from engine.decoding.results import Precision
 from engine.errors import UserError
 from engine.runs import Run, create_run, delete, open_run
 from engine.runs.cache import prune_cache
@@ -64,19 +65,24 @@ def load(
     runs_dir: str | Path | None = None,
     device: str = "cpu",
     langs: str | None = None,
+    precision: Precision = "fp32",
     trust_code: bool = False,
 ) -> "Translator":
     """Open a run, an exported or published model, or the bundled English-Spanish one.
 
-    `langs`, such as "en-de", picks the direction of a model that knows several.
+    `langs`, such as "en-de", picks the direction of a model that knows several. With
+    `precision="int8"`, CTranslate2 does the searching.
     """
     checked({"device": str(device)})
     from engine.decoding.translator import Translator
-    from engine.system.hardware import choose_device
 
+    if precision == "fp32":
+        from engine.system.hardware import keep_freed_memory
+
+        keep_freed_memory()
     where = model.path if isinstance(model, Run) else model
     with trusting_code(trust_code):
-        translator = Translator.load(where, runs_dir, str(choose_device(device)))
+        translator = Translator.load(where, runs_dir, str(device), precision=precision)
     return translator.directed(langs) if langs else translator
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engine.decoding.results import DEFAULT_BEAM, Sentence
-from engine.decoding.search import Hypothesis, beam_search
+from engine.decoding.results import DEFAULT_BEAM, Hypothesis, Sentence
 from engine.decoding.translator import Translator
 from engine.errors import UserError
 from engine.text.passages import Part
@@ -16,19 +15,10 @@ from engine.text.words import composed
 def n_best(
     translator: Translator, sentence: Sentence, beam: int = DEFAULT_BEAM, prefix: Sequence[int] = ()
 ) -> list[Sentence]:
-    """The whole beam for this sentence's source, best first, every one beginning with `prefix`."""
+    """Distinct translations of this sentence's source, best first, all beginning with `prefix`."""
     part = Part(sentence.source, sentence.source_ids)
-    longest = translator.config.data.max_length
-    found = beam_search(
-        translator.model,
-        [part.ids],
-        beam,
-        longest,
-        n_best=True,
-        prefix=prefix,
-        tokenizer=translator.tokenizer,
-    )
-    return [translator.sentence(part, hypothesis) for hypothesis in found[0]]
+    [found] = translator.search([part.ids], beam, beam, prefix).values()
+    return [translator.sentence(part, hypothesis) for hypothesis in found]
 
 
 def forced(translator: Translator, source: str, target: str) -> Sentence:

@@ -9,15 +9,17 @@ import re
 import unicodedata
 from collections.abc import Hashable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from engine.text.special_tokens import PAD
+from engine.text.special_tokens import PAD, START
 from engine.text.tokenizer import Tokenizer, Vocabulary
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Array = NDArray[Any]
 
@@ -63,19 +65,20 @@ class LoopBlocker:
         self.spent = self.spent[parents] + (self.totals[parents] - totals) * in_phrase
         self.sentences, self.totals = self.sentences[parents], totals
 
-    def block(self, log_probs: Tensor) -> None:
+    def block(self, log_probs: "Tensor") -> None:
         """Sets the log-probability of each token that would make a loop to minus infinity."""
-        if floors := self._copies_in_a_row() + self._going_in_circles():
+        if floors := self.floors():
             rows, tokens, floor = map(np.array, zip(*floors, strict=True))
             low = log_probs[rows, tokens].cpu().numpy() < floor
             if low.any():
-                log_probs[rows[low], tokens[low]] = -torch.inf
+                log_probs[rows[low], tokens[low]] = -math.inf
+
+    def floors(self) -> list[tuple[int, int, float]]:
+        """Rows, tokens, and the log-probability that the token needs to be written there."""
+        return self._copies_in_a_row() + self._going_in_circles()
 
     def _copies_in_a_row(self) -> list[tuple[int, int, float]]:
-        """As many as the source has are free. A few more are allowed if the model is sure.
-
-        Returns rows, tokens, and the log-probability that the token needs there.
-        """
+        """As many as the source has are free. A few more are allowed if the model is sure."""
         tokens, _, matched, _ = self.history
         # The token p places back would complete a copy if the p - 1 tokens before it match.
         rows, columns = np.nonzero(matched >= np.arange(matched.shape[1]))
@@ -114,6 +117,37 @@ class LoopBlocker:
                 if far_gone or piece.free_copies == 1:
                     floors.append((row, token, _SURE))
         return floors
+
+
+def loops(
+    sources: Sequence[Sequence[int]],
+    targets: Sequence[Sequence[int]],
+    log_probs: Sequence[Sequence[float]],
+    tokenizer: Tokenizer,
+) -> set[int]:
+    """Which of these translations, found by another search, ours would have blocked."""
+    blocker, looping = LoopBlocker(sources, tokenizer), set()
+    rows, totals = list(range(len(targets))), np.zeros(len(targets))
+    for step in range(max(map(len, targets))):
+        parents = [place for place, row in enumerate(rows) if step < len(targets[row])]
+        rows = [rows[place] for place in parents]
+        newest = [targets[row][step - 1] if step else START for row in rows]
+        blocker.advance(np.array(newest), totals[rows], np.array(parents))
+        for place, token, floor in blocker.floors():
+            if targets[rows[place]][step] == token and log_probs[rows[place]][step] < floor:
+                looping.add(rows[place])
+        if step >= len(tokenizer.target_prefix):
+            totals[rows] += [log_probs[row][step] for row in rows]
+    return looping
+
+
+def has_repeats(ids: Sequence[int], vocabulary: Vocabulary) -> bool:
+    """A quick test that every loop meets: a token twice in a row, or a pair of tokens twice."""
+    pieces = _pieces([START, *ids], vocabulary)
+    kept = [b.key for a, b in pairwise(pieces) if a.punctuation or not b.punctuation]
+    pairs = list(pairwise(kept))
+    neighbours = [*pairs, *pairwise(piece.key for piece in pieces)]
+    return len(set(pairs)) < len(pairs) or any(a == b for a, b in neighbours)
 
 
 class _Piece(NamedTuple):

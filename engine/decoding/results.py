@@ -1,6 +1,6 @@
 """What translating gives back. Plain data: front ends can use it before torch has loaded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -9,6 +9,9 @@ if TYPE_CHECKING:
 
 DEFAULT_BEAM = 4
 WIDEST_BEAM = 32
+
+Precision = Literal["fp32", "int8"]
+PRECISIONS: tuple[Precision, ...] = ("fp32", "int8")
 
 AttentionKind = Literal["encoder", "decoder", "cross"]
 ATTENTION_KINDS: tuple[AttentionKind, ...] = ("encoder", "decoder", "cross")
@@ -20,6 +23,16 @@ class Head(NamedTuple):
     kind: AttentionKind
     layer: int
     head: int
+
+
+class Hypothesis(NamedTuple):
+    ids: list[int]  # ends with the end token, unless the length cap came first
+    score: float  # the mean log-probability of its tokens
+
+
+class Alternative(NamedTuple):
+    translation: str
+    score: float
 
 
 @dataclass(frozen=True)
@@ -42,6 +55,7 @@ class Translation:
     score: float  # the mean log-probability of its tokens
     sentences: list[Sentence]
     notices: list[str]  # what the user should know: repairs, unfamiliar words, changed numbers
+    alternatives: list[Alternative] = field(default_factory=list)  # if asked for; `text` is first
 
 
 @dataclass(frozen=True)

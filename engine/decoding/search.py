@@ -13,8 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from engine.decoding.backend import length_cap
 from engine.decoding.incremental import IncrementalDecoder
 from engine.decoding.repetition import LoopBlocker
+from engine.decoding.results import Hypothesis
 from engine.model import Transformer
 from engine.text.special_tokens import END, PAD, START
 from engine.text.tokenizer import Tokenizer
@@ -22,17 +24,12 @@ from engine.text.tokenizer import Tokenizer
 # A hypothesis whose log-probability trails the leader's by this much hardly ever catches up
 # (Freitag and Al-Onaizan 2017). Dropping it saves a third of the work, and costs no BLEU.
 PRUNE_MARGIN = 2.0
-# The length cap is twice the source and ten tokens more, but a language that needs many tokens for
-# a word may pass it. Such tokens are predictable, so a hypothesis is cut only once its surprisal
-# equals that of a cap's worth of babble, at this many nats a token.
+# A language that needs many tokens for a word may pass the length cap. Such tokens are predictable,
+# so a hypothesis is cut only once its surprisal equals that of a cap's worth of babble, at this
+# many nats a token.
 BABBLE = 3.0
 
 Array = NDArray[Any]
-
-
-class Hypothesis(NamedTuple):
-    ids: list[int]  # ends with the end token, unless the length cap came first
-    score: float  # the mean log-probability of its tokens
 
 
 @torch.inference_mode()
@@ -58,7 +55,7 @@ def beam_search(
     prefix = prefix or tag
     decoder = IncrementalDecoder(model, sources, cached and model.can_cache)
     loops = LoopBlocker(sources, tokenizer)
-    caps = np.array([2 * len(source) + 10 + len(prefix) for source in sources])
+    caps = np.array([length_cap(source, prefix) for source in sources])
     margin, wanted = (np.inf, beam) if n_best else (PRUNE_MARGIN, 1)
     results: list[list[Hypothesis]] = [[] for _ in sources]
 

@@ -1,47 +1,65 @@
 """A model with its tokenizer: text in, text out."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from engine.corpus.languages import base_language, split_languages
+from engine.decoding.alternatives import best_lines
+from engine.decoding.backend import Backend, Ids, Search
 from engine.decoding.results import (
     ATTENTION_KINDS,
     DEFAULT_BEAM,
+    PRECISIONS,
     WIDEST_BEAM,
     AttentionKind,
     AttentionMap,
+    Hypothesis,
+    Precision,
     Sentence,
     Translation,
 )
-from engine.decoding.search import Hypothesis, beam_search
-from engine.decoding.xray import XRay, alignment_layer
 from engine.errors import UserError
 from engine.importers.directions import directed, needs_direction
-from engine.model import Transformer
-from engine.model.file import Metadata, ModelFile
+from engine.model.file import HeldFile, Metadata, ModelFile
 from engine.runs.registry import find_weights
+from engine.system.machine import usable_cores
 from engine.text.numbers import checked_numbers
 from engine.text.passages import Part, Passage, read_passage
-from engine.text.sentences import join_sentences
 from engine.text.special_tokens import END, UNKNOWN
 
-_HYPOTHESES_AT_ONCE = 512
-_TOKENS_AT_ONCE = 8192
+if TYPE_CHECKING:  # these load torch, which an int8 translator can do without
+    from engine.decoding.xray import XRay
+    from engine.model import Transformer
 
 
 class Translator:
     """Not thread-safe: `attention` and `xray` put hooks on the model while they run."""
 
-    def __init__(self, model: Transformer, metadata: Metadata, workers: int = 1) -> None:
-        self.model, self.metadata = model, metadata
+    def __init__(
+        self, model: "Transformer | Backend", metadata: Metadata, workers: int = 1
+    ) -> None:
+        if not isinstance(model, Backend):
+            from engine.decoding.torch_backend import TorchBackend
+
+            model = TorchBackend(model, workers)
+        self.backend: Backend = model
+        self.metadata = metadata
         self.config = metadata.config
         self.corpus = metadata.corpus
         self.tokenizer = metadata.tokenizer
         self.step = metadata.step
         self.needs_direction = needs_direction(metadata)
-        self.workers = workers  # batches searched side by side; best with one torch thread each
+
+    @property
+    def model(self) -> "Transformer":
+        return self.backend.model
+
+    @model.setter
+    def model(self, model: "Transformer") -> None:
+        self.backend = Translator(model, self.metadata).backend
 
     @classmethod
     def load(
@@ -49,11 +67,28 @@ class Translator:
         model: str | Path,
         runs_dir: str | Path | None = None,
         device: str = "cpu",
-        workers: int = 1,
+        workers: int | None = None,
+        precision: Precision = "fp32",
     ) -> "Translator":
-        """Open a run by name or path, an exported or published model, or `pretrained`."""
-        file = ModelFile.load(find_weights(model, runs_dir))
-        return cls(file.model().to(device), file.metadata, workers)
+        """Open a run by name or path, an exported or published model, or `pretrained`.
+
+        `workers` counts threads. By default, fp32 has as many as torch, and int8 one for each core.
+        """
+        if precision not in PRECISIONS:
+            raise UserError(f"The precision must be {' or '.join(PRECISIONS)}; got {precision!r}.")
+        if precision == "fp32":
+            from engine.system.hardware import choose_device
+
+            chosen, file = choose_device(device), ModelFile.load(find_weights(model, runs_dir))
+            return cls(file.model().to(chosen), file.metadata, workers or 1)
+        if device not in ("cpu", "auto"):
+            raise UserError(f"int8 runs on the CPU, not on {device}. Choose one or the other.")
+        if find_spec("ctranslate2") is None:
+            raise UserError("int8 needs one more package: pip install ctranslate2")
+        from engine.decoding.int8_backend import Int8Backend
+
+        held = HeldFile(find_weights(model, runs_dir))
+        return cls(Int8Backend(held, workers or usable_cores()), held.metadata)
 
     def directed(self, langs: str) -> "Translator":
         """The same model, for a direction such as "en-de". One that it lacks is refused."""
@@ -62,24 +97,35 @@ class Translator:
         if metadata.corpus.direction_differs(*map(base_language, languages)):
             own = f"{self.corpus.source_language}-{self.corpus.target_language}"
             raise UserError(f"This model translates {own} alone, not {langs}. Choose another.")
-        return Translator(self.model, metadata, self.workers)
+        return Translator(self.backend, metadata)
 
-    def translate(self, line: str, beam: int = DEFAULT_BEAM, *, as_is: bool = False) -> Translation:
-        return self.translate_many([line], beam, as_is=as_is)[0]
+    def translate(
+        self, line: str, beam: int = DEFAULT_BEAM, *, as_is: bool = False, n_best: int | None = None
+    ) -> Translation:
+        return self.translate_many([line], beam, as_is=as_is, n_best=n_best)[0]
 
     def translate_many(
-        self, lines: Sequence[str], beam: int = DEFAULT_BEAM, *, as_is: bool = False
+        self,
+        lines: Sequence[str],
+        beam: int = DEFAULT_BEAM,
+        *,
+        as_is: bool = False,
+        n_best: int | None = None,
     ) -> list[Translation]:
-        """One translation for each line, in order. With `as_is`, nothing is split or repaired."""
+        """One translation for each line, in order. With `as_is`, nothing is split or repaired.
+
+        With `n_best`, each has up to that many `alternatives`.
+        """
         if isinstance(lines, str) or not all(isinstance(line, str) for line in lines):
             raise TypeError("translate takes one string, and translate_many a list of them.")
-        if not 1 <= beam <= WIDEST_BEAM:
-            raise UserError(f"The beam must be from 1 to {WIDEST_BEAM}; got {beam}.")
+        for name, count in (("The beam", beam), ("n_best", n_best)):
+            if count is not None and not 1 <= count <= WIDEST_BEAM:
+                raise UserError(f"{name} must be from 1 to {WIDEST_BEAM}; got {count}.")
         passages = [self.read(line, as_is) for line in lines]
-        sources = {tuple(part.ids) for passage in passages for part in passage.parts if part.ids}
-        found = self._search(sorted(sources, key=lambda ids: (len(ids), ids)), beam)
+        sources = [part.ids for passage in passages for part in passage.parts if part.ids]
+        found = self.search(sources, beam, n_best or 1)
         return [
-            self._translation(line, passage, found, as_is)
+            self._translation(line, passage, found, as_is, n_best)
             for line, passage in zip(lines, passages, strict=True)
         ]
 
@@ -94,6 +140,8 @@ class Translator:
 
         Layers and heads count from 0. Several sentences lie along the map's diagonal.
         """
+        from engine.decoding.xray import XRay, alignment_layer
+
         if kind not in ATTENTION_KINDS:
             raise UserError(f"The kind must be one of {', '.join(ATTENTION_KINDS)}; got {kind!r}.")
         sentences = [translation] if isinstance(translation, Sentence) else translation.sentences
@@ -101,8 +149,10 @@ class Translator:
             layer = alignment_layer(self.config.model) if kind == "cross" else -1
         return XRay.joined_map([self.xray(s) for s in sentences if s.target_ids], kind, layer, head)
 
-    def xray(self, sentence: Sentence) -> XRay:
+    def xray(self, sentence: Sentence) -> "XRay":
         """Every head's queries, keys, values and weights, and each output token's alternatives."""
+        from engine.decoding.xray import XRay
+
         return XRay.take(self.model, self.tokenizer, sentence)
 
     def read(self, line: str, as_is: bool = False) -> Passage:
@@ -113,69 +163,75 @@ class Translator:
         return read_passage(line, self.tokenizer, longest, language, as_is)
 
     def sentence(self, part: Part, hypothesis: Hypothesis) -> Sentence:
-        # Byte tokens can spell a line break, and one line in must stay one line out.
-        text = " ".join(self.tokenizer.target.decode(hypothesis.ids).split())
+        text = self._text(hypothesis)
         return Sentence(part.text, text, hypothesis.score, part.ids, hypothesis.ids)
 
-    def _search(
-        self, sources: list[tuple[int, ...]], beam: int
-    ) -> dict[tuple[int, ...], Hypothesis]:
-        def best(batch: Sequence[tuple[int, ...]]) -> list[Hypothesis]:
-            longest = self.config.data.max_length
-            found = beam_search(self.model, batch, beam, longest, tokenizer=self.tokenizer)
-            return [hypotheses[0] for hypotheses in found]
+    def search(
+        self,
+        sources: Sequence[Sequence[int]],
+        beam: int = DEFAULT_BEAM,
+        n_best: int = 1,
+        prefix: Sequence[int] = (),
+    ) -> dict[Ids, list[Hypothesis]]:
+        """Up to `n_best` translations of each source, best first, all beginning with `prefix`."""
+        longest, width = self.config.data.max_length, max(beam, n_best)
+        how = Search(self.tokenizer, longest, width, n_best > 1, prefix)
+        found = self.backend.search(list(set(map(tuple, sources))), how)
+        if n_best == 1:
+            return found
+        # Different tokens can spell one text, so a beam may hold too few. Those get a wider one.
+        found = {source: self._distinct(each) for source, each in found.items()}
+        few = [source for source, each in found.items() if len(each) < n_best]
+        for source, more in self.backend.search(few, how._replace(beam=2 * width)).items():
+            found[source] = self._distinct(found[source] + more)
+        return {source: each[:n_best] for source, each in found.items()}
 
-        batches = list(_batches(sources, beam))[::-1]  # the slowest first, so workers end together
-        if self.workers > 1 and len(batches) > 1:
-            with ThreadPoolExecutor(self.workers) as pool:
-                results = list(pool.map(best, batches))
-        else:
-            results = list(map(best, batches))
-        return {
-            source: hypothesis
-            for batch, hypotheses in zip(batches, results, strict=True)
-            for source, hypothesis in zip(batch, hypotheses, strict=True)
-        }
+    def _distinct(self, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
+        """The best spelling of each text. One that was cut is no alternative to one that ended."""
+        ended = [each for each in hypotheses if each.ids[-1] == END]
+        by_text: dict[str, Hypothesis] = {}
+        for hypothesis in sorted(ended or hypotheses, key=lambda each: -each.score):
+            by_text.setdefault(self._text(hypothesis), hypothesis)
+        return list(by_text.values())
+
+    def _text(self, hypothesis: Hypothesis) -> str:
+        # Byte tokens can spell a line break, and one line in must stay one line out.
+        return " ".join(self.tokenizer.target.decode(hypothesis.ids).split())
+
+    def _checked(
+        self, part: Part, hypothesis: Hypothesis, as_is: bool
+    ) -> tuple[Sentence, list[str]]:
+        """The sentence as the user gets it, and notices of the numbers that it changed."""
+        sentence = self.sentence(part, hypothesis)
+        languages = self.corpus.source_language, self.corpus.target_language
+        repair = not (as_is or self.tokenizer.is_published)
+        text, faults = checked_numbers(part.text, sentence.text, languages, repair=repair)
+        return replace(sentence, text=text), faults
 
     def _translation(
-        self, line: str, passage: Passage, found: dict[tuple[int, ...], Hypothesis], as_is: bool
+        self,
+        line: str,
+        passage: Passage,
+        found: dict[Ids, list[Hypothesis]],
+        as_is: bool,
+        n_best: int | None,
     ) -> Translation:
-        languages = self.corpus.source_language, self.corpus.target_language
-        sentences, number_notices = [], []
-        repair = not (as_is or self.tokenizer.is_published)
+        choices, number_notices = [], []  # for each sentence, its translations
         for part in passage.parts:
             if not part.ids:
-                sentences.append(Sentence(part.text, part.text, 0.0, [], []))
+                choices.append([Sentence(part.text, part.text, 0.0, [], [])])
                 continue
-            sentence = self.sentence(part, found[tuple(part.ids)])
-            text, faults = checked_numbers(part.text, sentence.text, languages, repair=repair)
-            sentences.append(replace(sentence, text=text))
-            number_notices += faults
+            checked = [self._checked(part, each, as_is) for each in found[tuple(part.ids)]]
+            choices.append([sentence for sentence, _ in checked])
+            number_notices += checked[0][1]
+        sentences = [each[0] for each in choices]
         notices = passage.notices + list(dict.fromkeys(number_notices))
         if any(s.target_ids and s.target_ids[-1] != END for s in sentences):
             notices.append("The model did not end a sentence, so it was cut at the length cap.")
         if self.tokenizer.is_published and any(UNKNOWN in s.target_ids for s in sentences):
             notices.append("The model's vocabulary lacks a character, which is left out.")
-        tokens = sum(len(s.target_ids) for s in sentences)
-        score = sum(s.score * len(s.target_ids) for s in sentences) / max(tokens, 1)
-        return Translation(
-            line, join_sentences([s.text for s in sentences]), score, sentences, notices
-        )
-
-
-def _batches(sources: list[tuple[int, ...]], beam: int) -> Iterator[list[tuple[int, ...]]]:
-    """`sources` come shortest first, so a batch holds sentences of about one length."""
-    batch: list[tuple[int, ...]] = []
-    for source in sources:
-        hypotheses = (len(batch) + 1) * beam
-        if batch and (
-            hypotheses > _HYPOTHESES_AT_ONCE or hypotheses * len(source) > _TOKENS_AT_ONCE
-        ):
-            yield batch
-            batch = []
-        batch.append(source)
-    if batch:
-        yield batch
+        lines = best_lines(choices, n_best or 1)
+        return Translation(line, *lines[0], sentences, notices, lines if n_best else [])
 
 
 class NewestTranslator:

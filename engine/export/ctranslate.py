@@ -1,61 +1,38 @@
-"""A folder that CTranslate2 runs, with the SentencePiece model beside the weights."""
+"""A folder that CTranslate2 runs, with the tokenizer's files beside the weights."""
 
 import tempfile
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import torch
-from ctranslate2.specs import (
-    Activation,
-    TransformerDecoderSpec,
-    TransformerEncoderSpec,
-    TransformerSpec,
-)
-from torch import Tensor, nn
-
-from engine.config.schema import LONGEST_SENTENCE
 from engine.errors import UserError
-from engine.model import Transformer
+from engine.fast.ctranslate import convert, require_expressible
 from engine.model.file import ModelFile
 from engine.system.files import read_json
+from engine.text.published import PublishedVocabulary
 from engine.text.subwords import Subwords
+from engine.text.tokenizer import Tokenizer
 
-_SUBWORDS = "sentencepiece.model"
 _MARK = "exported_by", "attentui"
 # Which of these an export has depends on its model, so an earlier one's may be left over.
-_VOCABULARIES = (_SUBWORDS, *(f"{of}_vocabulary.json" for of in ("shared", "source", "target")))
-_ACTIVATIONS = {
-    "relu": Activation.RELU,
-    "gelu": Activation.GELU,
-    "silu": Activation.SWISH,
-    "swiglu": Activation.SWISH,
-    "geglu": Activation.GELUTanh,
-}
-_INEXPRESSIBLE = ("norm=none", "residuals=", "causal_mask=", "parts=")
-
-Spec = Any  # CTranslate2's nested descriptions of layers, which have no types
+_VOCABULARIES = (
+    *("sentencepiece.model", "source.spm", "target.spm", "tokenizer.json"),
+    *(f"{of}_vocabulary.json" for of in ("shared", "source", "target")),
+)
 
 
 def write(file: ModelFile, out: Path) -> None:
-    config = file.metadata.config.model
-    obstacles = [setting for setting in config.departures() if setting.startswith(_INEXPRESSIBLE)]
-    if config.slots:
-        obstacles.append("the sentence-wide layers of the dlstudio presets")
-    if obstacles:
-        raise UserError(f"CTranslate2 cannot express {' or '.join(obstacles)}. Use --format model.")
+    require_expressible(file.metadata.config.model, "Use --format model.")
     tokenizer = file.metadata.tokenizer
-    spec = _spec(file.model().requires_grad_(False))
-    spec.register_source_vocabulary(tokenizer.source.pieces)
-    spec.register_target_vocabulary(tokenizer.target.pieces)
+    source, target = tokenizer.source.pieces, tokenizer.target.pieces
+    spec = convert(file.model(), source, target)
     spec.config.add_source_eos = True
     spec.config.add_attribute(*_MARK)
-    spec.validate()
-    spec.optimize()  # stores tied embeddings once
+    if tokenizer.is_published:  # for the user, who has to put these before each side's pieces
+        spec.config.add_attribute("source_prefix", [source[i] for i in tokenizer.source_prefix])
+        spec.config.add_attribute("target_prefix", [target[i] for i in tokenizer.target_prefix])
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as scratch:
         spec.save(scratch)
-        if isinstance(tokenizer.source, Subwords):
-            Path(scratch, _SUBWORDS).write_bytes(tokenizer.source.model)
+        for name, content in _tokenizer_files(tokenizer).items():
+            Path(scratch, name).write_bytes(content)
         out.mkdir(exist_ok=True)
         for name in _VOCABULARIES:
             (out / name).unlink(missing_ok=True)
@@ -70,85 +47,10 @@ def wrote(out: Path) -> bool:
         return False
 
 
-def _spec(model: Transformer) -> Spec:
-    config = model.config
-    pre_norm, relative = config.arch == "preln", config.positions == "relative"
-    options = {
-        "num_heads": config.heads,
-        "pre_norm": pre_norm,
-        "activation": _ACTIVATIONS[config.activation],
-        "ffn_glu": config.activation.endswith("glu"),
-        "rms_norm": config.norm == "rms",
-        "relative_attention_bias": relative,
-        "rotary_dim": 0 if config.positions == "rotary" else None,  # 0 turns every channel
-        "rotary_interleave": False,
-    }
-    spec = TransformerSpec(
-        TransformerEncoderSpec(config.encoder_layers, **options),
-        TransformerDecoderSpec(config.decoder_layers, **options),
-    )
-    spec.config.layer_norm_epsilon = 1e-6 if config.norm == "rms" else 1e-5  # as in the model
-
-    spec.encoder.embeddings[0].weight = model.source_embedding.table.weight
-    spec.decoder.embeddings.weight = model.target_embedding.table.weight
-    for stack, embedding, name in (
-        (spec.encoder, model.source_embedding, "encoder_bias"),
-        (spec.decoder, model.target_embedding, "decoder_bias"),
-    ):
-        # CTranslate2's own signal puts all the sines before the cosines; ours alternates them.
-        if hasattr(stack, "position_encodings"):
-            signal = embedding.positions(torch.arange(LONGEST_SENTENCE))
-            stack.position_encodings.encodings = (
-                torch.zeros(LONGEST_SENTENCE, config.d_model) + signal
-            )
-        for layer in stack.layer if relative else []:
-            bias = getattr(model, name)
-            layer.self_attention.relative_attention_bias = bias.table.weight
-            layer.self_attention.relative_attention_max_distance = np.int32(bias.FARTHEST)
-    _set_weights(spec.decoder.projection, *model.output_map())
-    if pre_norm:
-        _set_norm(spec.encoder.layer_norm, model.encoder_norm)
-        _set_norm(spec.decoder.layer_norm, model.decoder_norm)
-
-    for theirs, ours in zip(spec.encoder.layer, model.encoder, strict=True):
-        _set_layer(theirs, ours)
-    for theirs, ours in zip(spec.decoder.layer, model.decoder, strict=True):
-        _set_layer(theirs, ours)
-        _set_attention(theirs.attention, ours.cross_attention, "query", "key value", "output")
-    return spec
-
-
-def _set_layer(spec: Spec, layer: Any) -> None:
-    _set_attention(spec.self_attention, layer.self_attention, "query key value", "output")
-    _set_norm(spec.ffn.layer_norm, layer.feed_forward.norm)
-    feed_forward = layer.feed_forward.sublayer
-    _set_linear(spec.ffn.linear_0, [getattr(feed_forward, "gate", feed_forward.expand)])
-    if hasattr(feed_forward, "gate"):
-        _set_linear(spec.ffn.linear_0_noact, [feed_forward.expand])
-    _set_linear(spec.ffn.linear_1, [feed_forward.contract])
-
-
-def _set_attention(spec: Spec, residual: Any, *groups: str) -> None:
-    """Each of `groups` names maps that read the same input, which CTranslate2 joins into one."""
-    _set_norm(spec.layer_norm, residual.norm)
-    spec.queries_scale = np.float32(residual.sublayer.attend.scale)
-    for joined, names in zip(spec.linear, groups, strict=True):
-        _set_linear(joined, [getattr(residual.sublayer, name) for name in names.split()])
-
-
-def _set_linear(spec: Spec, maps: list[nn.Linear]) -> None:
-    biases = [each.bias for each in maps if each.bias is not None]
-    weight = torch.cat([each.weight for each in maps])
-    _set_weights(spec, weight, torch.cat([*biases]) if biases else None)
-
-
-def _set_weights(spec: Spec, weight: Tensor, bias: Tensor | None) -> None:
-    spec.weight = weight
-    if bias is not None:
-        spec.bias = bias
-
-
-def _set_norm(spec: Spec, norm: nn.Module) -> None:
-    spec.gamma = norm.weight
-    if isinstance(norm, nn.LayerNorm):
-        spec.beta = norm.bias
+def _tokenizer_files(tokenizer: Tokenizer) -> dict[str, bytes]:
+    source, target = tokenizer.source, tokenizer.target
+    if isinstance(source, PublishedVocabulary) and isinstance(target, PublishedVocabulary):
+        if source.model.startswith(b"{"):
+            return {"tokenizer.json": source.model}
+        return {"source.spm": source.model, "target.spm": target.model}
+    return {"sentencepiece.model": source.model} if isinstance(source, Subwords) else {}

@@ -1,46 +1,21 @@
-"""The models. Start with transformer.py."""
+"""The models. Start with transformer.py.
 
-import torch
+These names load torch only when they are first used, so a file's metadata can be read without it.
+"""
 
-from engine.config.schema import ModelConfig
-from engine.errors import UserError
-from engine.model.own_parts import mistakes_shown, own_parts, try_out
-from engine.model.published import PublishedTransformer
-from engine.model.sentence_wide import SentenceWideTransformer
-from engine.model.tokens import Tokens, VocabularySizes
-from engine.model.transformer import Parts, Transformer
-from engine.model.variants import RemaskedTransformer, chosen_parts
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from engine.model.build import build_model, count_parameters
+    from engine.model.tokens import Tokens, VocabularySizes
+    from engine.model.transformer import Transformer
 
 __all__ = ["Tokens", "Transformer", "VocabularySizes", "build_model", "count_parameters"]
 
 
-def build_model(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> Transformer:
-    """`code` is the text of the file that `config.parts` names."""
-    if config.slots:
-        return SentenceWideTransformer(config, sizes)
-    kind, chosen = _kind(config), chosen_parts(config)
-    if not config.parts:
-        return kind(config, sizes, Parts(**chosen))
-    with mistakes_shown(config.parts, anywhere=True):
-        own = own_parts(config.parts, code)
-        if both := own.keys() & chosen.keys():
-            raise UserError(f"{config.parts} and a setting both replace {min(both)}. Drop one.")
-        model = kind(config, sizes, Parts(**chosen, **own))
-        # A part may mix neighbouring positions or count them, so both shortcuts could be wrong.
-        model.can_pack = model.can_cache = False
-        try_out(model)
-    return model.train()
-
-
-def _kind(config: ModelConfig) -> type[Transformer]:
-    if (config.tie_output, config.output_bias, config.start_token) != (None, None, "start"):
-        return PublishedTransformer
-    if config.positions == "relative" or not config.causal_mask:
-        return RemaskedTransformer
-    return Transformer
-
-
-def count_parameters(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> int:
-    with torch.device("cpu" if config.parts else "meta"):
-        model = build_model(config, sizes, code)
-    return sum(parameter.numel() for parameter in model.parameters())
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'engine.model' has no attribute {name!r}")
+    home = "tokens" if name == "Tokens" else "build"
+    return getattr(import_module(f"engine.model.{home}"), name)

@@ -1,35 +1,40 @@
 """Model files: safetensors and JSON, so opening one never runs code.
 
 Each is whole in itself, tokenizer included. A checkpoint is one with the trainer's state added.
+Torch is loaded only when the tensors are.
 """
+
+from __future__ import annotations
 
 import os
 import re
+import weakref
 import zlib
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import torch
 from msgspec import Struct
 from msgspec.structs import replace
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
-from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from engine.config.schema import Config
 from engine.corpus.facts import CorpusFacts
 from engine.errors import UserError
-from engine.model import Transformer, VocabularySizes, build_model
 from engine.system.files import replacing
 from engine.system.trust import CODE_FILE, read_code
 from engine.system.versions import FORMAT, refuse_newer_format
 from engine.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from engine.model import Transformer
 
 TRAINER = "trainer."  # begins the names of the tensors that only resuming needs
 
@@ -62,20 +67,30 @@ class ModelFile:
     path: Path | None = None  # where it was read from
 
     def model(self) -> Transformer:
+        """It takes the tensors that are in its own precision as they are, without a copy."""
+        from engine.model.build import SkippingInit, build_model
+        from engine.model.tokens import VocabularySizes
+
         sizes = VocabularySizes(*self.metadata.tokenizer.sizes)
-        with nullcontext() if self.metadata.code else _SkippingInit():
+        with nullcontext() if self.metadata.code else SkippingInit():
             model = build_model(self.metadata.config.model, sizes, self.metadata.code)
-        self.load_into(model)
+        for weight, stored in self._paired(model):
+            weight.data = stored.detach().to(weight).contiguous()
         return model.eval()
 
-    @torch.no_grad()
     def load_into(self, model: Transformer) -> None:
-        for name, tensor in named_weights(model).items():
-            if name not in self.tensors or self.tensors[name].shape != tensor.shape:
-                raise _damaged(self.path, f"it has no {name} of shape {list(tensor.shape)}")
-            tensor.copy_(self.tensors[name])
+        for weight, stored in self._paired(model):
+            weight.detach().copy_(stored.detach())
+
+    def _paired(self, model: Transformer) -> Iterator[tuple[Tensor, Tensor]]:
+        for name, weight in named_weights(model).items():
+            if name not in self.tensors or self.tensors[name].shape != weight.shape:
+                raise _damaged(self.path, f"it has no {name} of shape {list(weight.shape)}")
+            yield weight, self.tensors[name]
 
     def save(self, path: Path, durable: bool = True) -> None:
+        from safetensors.torch import save_file
+
         tensors = {name: t.detach().cpu().contiguous() for name, t in self.tensors.items()}
         description = msgspec.json.encode(self.metadata)
         checksums = {name: _checksum(tensor) for name, tensor in tensors.items()}
@@ -94,39 +109,70 @@ class ModelFile:
                 raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
 
     @classmethod
-    def load(cls, path: Path, with_trainer: bool = False) -> "ModelFile":
-        try:
-            # Mapping the file would open it twice, and a worker may replace it in between.
-            with safe_open(path, framework="pt", backend="pread") as file:
-                header = file.metadata() or {}
-                if "attentui_format" not in header:
-                    raise UserError(f"{path} is not an attentui model.")
-                refuse_newer_format(int(header["attentui_format"]), path)
-                checksums = msgspec.json.decode(header["checksums"], type=dict[str, int])
-                intact = checksums.pop("description") == zlib.crc32(header["description"].encode())
-                names = [name for name in checksums if with_trainer or not name.startswith(TRAINER)]
-                tensors = {name: file.get_tensor(name) for name in names}
-            if not intact or any(_checksum(t) != checksums[name] for name, t in tensors.items()):
-                raise ValueError("its checksums do not match")
-            metadata = msgspec.json.decode(header["description"], type=Metadata)
-        except (SafetensorError, msgspec.DecodeError, KeyError, ValueError) as error:
-            raise _damaged(path, error) from error
-        if metadata.config.model.parts and not metadata.code:
-            if not path.with_name(CODE_FILE).is_file():
-                raise UserError(f"{path} needs its run's {CODE_FILE} beside it.")
-            metadata = replace(metadata, code=read_code(path.with_name(CODE_FILE)))
-        return cls(metadata if with_trainer else replace(metadata, trainer=None), tensors, path)
+    def load(cls, path: Path, with_trainer: bool = False) -> ModelFile:
+        with _opened(path, "pt") as file:
+            return cls(_metadata(file, path, with_trainer), _tensors(file, with_trainer), path)
 
 
-class _SkippingInit(TorchFunctionMode):
-    """Drawing weights that are about to be overwritten would double the time to open a model."""
+class HeldFile:
+    """A model file whose tensors may be wanted later. It is held open, since a run that is still
+    training may replace it meanwhile.
+    """
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        if getattr(func, "__module__", None) == "torch.nn.init":
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **kwargs or {})
+    def __init__(self, path: Path) -> None:
+        self.path, self._descriptor = path, os.open(path, os.O_RDONLY)
+        weakref.finalize(self, os.close, self._descriptor)
+        with _opened(path, "numpy", self._descriptor) as file:
+            self.metadata = _metadata(file, path, with_trainer=False)
+            self.checksums: str = file.metadata()["checksums"]  # they change with the weights
+
+    def read(self) -> ModelFile:
+        with _opened(self.path, "pt", self._descriptor) as file:
+            return ModelFile(self.metadata, _tensors(file, with_trainer=False), self.path)
+
+
+@contextmanager
+def _opened(path: Path, framework: str, descriptor: int | None = None) -> Iterator[Any]:
+    name = path if descriptor is None else f"/dev/fd/{descriptor}"
+    if descriptor is not None:
+        os.lseek(descriptor, 0, os.SEEK_SET)  # on macOS, whoever opens that name shares the offset
+    try:
+        # Mapping the file would open it twice, and a worker may replace it in between.
+        with safe_open(name, framework, backend="pread") as file:
+            yield file
+    except (SafetensorError, msgspec.DecodeError, KeyError, ValueError) as error:
+        raise _damaged(path, error) from error
+
+
+def _metadata(file: Any, path: Path, with_trainer: bool) -> Metadata:
+    header = file.metadata() or {}
+    if "attentui_format" not in header:
+        raise UserError(f"{path} is not an attentui model.")
+    refuse_newer_format(int(header["attentui_format"]), path)
+    if _checksums(file)["description"] != zlib.crc32(header["description"].encode()):
+        raise ValueError("its checksums do not match")
+    metadata = msgspec.json.decode(header["description"], type=Metadata)
+    if metadata.config.model.parts and not metadata.code:
+        if not path.with_name(CODE_FILE).is_file():
+            raise UserError(f"{path} needs its run's {CODE_FILE} beside it.")
+        metadata = replace(metadata, code=read_code(path.with_name(CODE_FILE)))
+    return metadata if with_trainer else replace(metadata, trainer=None)
+
+
+def _tensors(file: Any, with_trainer: bool) -> dict[str, Tensor]:
+    expected, tensors, found = _checksums(file), {}, {}
+    with ThreadPoolExecutor(1) as pool:  # checks each tensor while the next is read
+        for name in expected:
+            if name != "description" and (with_trainer or not name.startswith(TRAINER)):
+                tensors[name] = file.get_tensor(name)
+                found[name] = pool.submit(_checksum, tensors[name])
+    if any(checksum.result() != expected[name] for name, checksum in found.items()):
+        raise ValueError("its checksums do not match")
+    return tensors
+
+
+def _checksums(file: Any) -> dict[str, int]:
+    return msgspec.json.decode(file.metadata()["checksums"], type=dict[str, int])
 
 
 def named_weights(model: Transformer) -> dict[str, Tensor]:
@@ -140,4 +186,6 @@ def _damaged(path: Path | None, cause: object) -> UserError:
 
 
 def _checksum(tensor: Tensor) -> int:
+    import torch
+
     return zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data)

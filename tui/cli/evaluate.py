@@ -26,7 +26,7 @@ from tui.cli.common import (
     say_json,
     warn,
 )
-from tui.cli.models import MODEL_HELP, open_model
+from tui.cli.models import MODEL_HELP, PrecisionOption, open_model
 
 if TYPE_CHECKING:
     from engine.analysis.evaluation import Comparison, Evaluation
@@ -65,6 +65,7 @@ def evaluate(
     as_json: Json = False,
     encoding: Encoding = None,
     columns: Columns = None,
+    precision: PrecisionOption = "fp32",
     device: Device = None,
     threads: Threads = None,
     runs_dir: RunsDir = None,
@@ -86,7 +87,7 @@ def evaluate(
         from engine.analysis.bleu_tokenizers import require_tokenizer
 
         require_tokenizer(tokenize)
-    translators = [open_model(model, runs_dir, device, threads) for model in models]
+    translators = [open_model(model, runs_dir, device, threads, precision) for model in models]
     from engine.analysis import evaluation
     from engine.batching.token_cache import short_pairs
     from engine.runs.lineage import seen_by
@@ -120,6 +121,7 @@ def evaluate(
         _warn_of_model(model, translator, corpus, overlap)
     terms = {"corpus": corpus.name, "synthetic": corpus.synthetic, "split": split}
     terms |= {"pairs": len(pairs), "max_words": max_words, "beam": beam, "ignoring": ignoring}
+    terms |= {"precision": precision}
     if as_json:
         scores = [_scores(*each, samples) for each in zip(models, results, overlaps, strict=True)]
         scores = [each | {"pairs": len(pairs)} for each in scores]
@@ -128,7 +130,8 @@ def evaluate(
         return
     heading = f"{corpus.name}, {corpus.source_language}-{corpus.target_language}, {split} split: "
     heading += f"{len(pairs):,} pairs" + (f" of at most {max_words} words" if max_words else "")
-    say(f"{heading}, beam {beam}" + (f", ignoring {ignoring}" if ignoring != "nothing" else ""))
+    heading += f", beam {beam}" + (", int8" if precision == "int8" else "")
+    say(heading + (f", ignoring {ignoring}" if ignoring != "nothing" else ""))
     _print_report(models, results, overlaps, comparison, samples)
     drawn = SPLIT_NAMES.get(split) in corpus.report.seeded_splits
     if drawn and data and data != translators[0].config.data.data:

@@ -2,18 +2,28 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from typer import Option
+
+from engine.decoding.results import Precision
 from engine.errors import UserError
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
 MODEL_HELP = "A run's name or path, a model's file or folder, hf:OWNER/NAME, or pretrained."
+PrecisionOption = Annotated[
+    Precision, Option(help="int8 is faster and nearly the same. It needs ctranslate2.")
+]
 
 
 def open_model(
-    model: str, runs_dir: Path | None, device: str | None, threads: int | None
+    model: str,
+    runs_dir: Path | None,
+    device: str | None,
+    threads: int | None,
+    precision: Precision = "fp32",
 ) -> "Translator":
     from engine.config.parsing import checked
     from engine.runs.registry import find_weights
@@ -24,16 +34,19 @@ def open_model(
 
     # Importing torch makes a great many lasting objects, and the collector would sift them in vain.
     gc.disable()
-    import torch
-
     from engine.decoding.translator import Translator
-    from engine.system.hardware import choose_device, keep_freed_memory
     from engine.system.machine import usable_cores
 
-    gc.freeze()
-    gc.enable()
-    keep_freed_memory()
-    torch.set_num_threads(1)  # whole batches side by side beat threads within small matrices
-    chosen = choose_device(device or "cpu")
-    workers = (threads or usable_cores()) if chosen.type == "cpu" else 1
-    return Translator.load(model, runs_dir, str(chosen), workers)
+    threads = threads or usable_cores()
+    try:
+        if precision == "fp32":
+            import torch
+
+            from engine.system.hardware import keep_freed_memory
+
+            keep_freed_memory()
+            torch.set_num_threads(1)  # the search takes more where they help
+        return Translator.load(model, runs_dir, device or "cpu", threads, precision)
+    finally:
+        gc.freeze()
+        gc.enable()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from typer import Argument, Option
 
-from engine.decoding.results import DEFAULT_BEAM, AttentionMap, Sentence, Translation
+from engine.decoding.results import DEFAULT_BEAM, WIDEST_BEAM, AttentionMap, Sentence, Translation
 from engine.errors import UserError
 from tui.cli.common import (
     Ascii,
@@ -29,7 +29,7 @@ from tui.cli.common import (
     warn,
 )
 from tui.cli.lines import arrived_lines, widen_pipe
-from tui.cli.models import MODEL_HELP, open_model
+from tui.cli.models import MODEL_HELP, PrecisionOption, open_model
 from tui.safe_text import printable
 
 if TYPE_CHECKING:
@@ -49,12 +49,17 @@ def translate(
     model: Annotated[str, Option("--model", metavar="MODEL", help=MODEL_HELP)] = "pretrained",
     langs: Langs = None,
     beam: Beam = DEFAULT_BEAM,
+    n_best: Annotated[
+        int | None,
+        Option(metavar="N", min=1, max=WIDEST_BEAM, help="Show the N best translations."),
+    ] = None,
     attention: Annotated[bool, Option("--attention", help="Add the attention map.")] = False,
     layer: Annotated[int | None, Option(metavar="N", min=1, help="The map's layer.")] = None,
     head: Annotated[int | None, Option(metavar="N", min=1, help="The map's head.")] = None,
     as_is: Annotated[bool, Option("--as-is", help="Do not split or repair lines.")] = False,
     as_json: Json = False,
     encoding: Encoding = None,
+    precision: PrecisionOption = "fp32",
     device: Device = None,
     threads: Threads = None,
     runs_dir: RunsDir = None,
@@ -64,7 +69,7 @@ def translate(
     piped = not texts and not sys.stdin.isatty()
     if piped:
         widen_pipe(stdin := cast(io.BufferedIOBase, sys.stdin.buffer))
-    translator = open_model(model, runs_dir, device, threads)
+    translator = open_model(model, runs_dir, device, threads, precision)
     translator = translator.directed(langs) if langs else translator
     shape = translator.config.model
     for name, chosen, most in (("layer", layer, shape.decoder_layers), ("head", head, shape.heads)):
@@ -82,7 +87,7 @@ def translate(
         batches = [texts] if texts else _typed_lines(translator)
     notices = _Notices(numbered=piped)
     for lines in batches:
-        for translation in translator.translate_many(lines, beam, as_is=as_is):
+        for translation in translator.translate_many(lines, beam, as_is=as_is, n_best=n_best):
             printer.show(translation)
             notices.add(translation)
         sys.stdout.flush()
@@ -118,7 +123,9 @@ class _Printer:
         if self.as_json:
             say_json(self._record(translation))
             return
-        say(translation.text)
+        for rank, (text, score) in enumerate(translation.alternatives, 1):
+            say(f"{rank:>2}. {score:6.3f}  {text}".rstrip())
+        say("" if translation.alternatives else translation.text)  # a blank line ends a list
         for sentence in translation.sentences if self.mapped else []:
             if sentence.target_ids:
                 self._draw(self._map(sentence))
@@ -135,6 +142,11 @@ class _Printer:
             "translation": translation.text,
             "score": round(translation.score, 5),
         }
+        if translation.alternatives:
+            record["alternatives"] = [
+                {"translation": text, "score": round(score, 5)}
+                for text, score in translation.alternatives
+            ]
         if self.mapped:
             if sum(len(s.source_ids) for s in translation.sentences) > _MOST_TOKENS_IN_A_MAP:
                 translation.notices.append(_NO_MAP)

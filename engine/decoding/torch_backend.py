@@ -1,0 +1,59 @@
+"""The default back end: our own beam search, on the model itself."""
+
+import math
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
+
+import torch
+
+from engine.decoding.backend import WIDE_MODEL, Backend, Ids, Search, batches
+from engine.decoding.results import Hypothesis
+from engine.decoding.search import beam_search
+from engine.model import Transformer
+
+_HYPOTHESES_AT_ONCE = 512
+_TOKENS_AT_ONCE = 8192
+_WORTH_A_THREAD = 16  # sentences
+
+
+class TorchBackend(Backend):
+    """Uses as many threads as torch is set to, or `workers` if that is more."""
+
+    def __init__(self, model: Transformer, workers: int = 1) -> None:
+        self.model, self.workers = model, workers
+
+    def search(self, sources: Sequence[Ids], how: Search) -> dict[Ids, list[Hypothesis]]:
+        def search_batch(batch: list[Ids]) -> list[tuple[Ids, list[Hypothesis]]]:
+            found = beam_search(
+                self.model,
+                batch,
+                how.beam,
+                how.max_length,
+                n_best=how.n_best,
+                prefix=how.prefix,
+                tokenizer=how.tokenizer,
+            )
+            return list(zip(batch, found, strict=True))
+
+        before = torch.get_num_threads()
+        threads = max(self.workers, before) if next(self.model.parameters()).is_cpu else 1
+        share = max(_WORTH_A_THREAD, math.ceil(len(sources) / threads))
+        rows = min(share, _HYPOTHESES_AT_ONCE // how.beam)
+        todo = list(batches(sources, rows, _TOKENS_AT_ONCE // how.beam))
+        # Whole batches side by side beat threads within each product, which only wide models repay.
+        side_by_side = max(1, min(threads, len(todo)))
+        within = threads // side_by_side if self.model.config.d_model >= WIDE_MODEL else 1
+        try:
+            _use_threads(within)
+            if side_by_side == 1:
+                return dict(chain.from_iterable(map(search_batch, todo)))
+            with ThreadPoolExecutor(side_by_side, "search", _use_threads, (within,)) as pool:
+                return dict(chain.from_iterable(pool.map(search_batch, todo)))
+        finally:
+            _use_threads(before)
+
+
+def _use_threads(count: int) -> None:
+    if count != torch.get_num_threads():  # setting it throws away oneDNN's compiled kernels
+        torch.set_num_threads(count)
