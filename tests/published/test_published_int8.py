@@ -3,6 +3,7 @@
 import json
 
 import ctranslate2
+import numpy as np
 import pytest
 import sentencepiece
 import tokenizers
@@ -11,6 +12,7 @@ import engine
 from engine.analysis.what_if import forced
 from engine.export import export
 from engine.fast.ctranslate import convert
+from engine.text.special_tokens import END
 
 SOURCE, TARGET = "I want the red book.", "Quiero el libro rojo."
 
@@ -49,7 +51,9 @@ def test_int8_writes_tags_and_scores_as_torch_does(published, family, beam, monk
     [sentence] = translator.translate(SOURCE, beam).sentences
     tag, ids = translator.tokenizer.target_prefix, sentence.target_ids
     assert ids[: len(tag)] == tag
-    log_probs = translator.xray(sentence).log_probs[range(len(ids)), ids]
+    probs = np.exp(translator.xray(sentence).log_probs)
+    probs[:, :END] = probs[len(tag), END] = 0  # CTranslate2 shares out what may not be written
+    log_probs = np.log(probs[range(len(ids)), ids] / probs.sum(axis=1))
     assert sentence.score == pytest.approx(log_probs[len(tag) :].sum() / len(ids), abs=1e-3)
 
 
