@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MODELS_KEPT = 4
-_FRAMES_SHOWN = 6
+_FRAMES_SHOWN = 3
 _FRESH_SECONDS = 1.5  # weights looked for this recently are used as they are
 
 
@@ -68,7 +68,8 @@ class ModelService:
 
 
 def describe(error: BaseException) -> str:
-    """The error in a line, and then its innermost frames."""
+    """The error in a line, and then its innermost frames. Those inside torch say little."""
     cause = traceback.format_exception_only(error)[-1].strip()
-    frames = "".join(traceback.format_tb(error.__traceback__, limit=-_FRAMES_SHOWN))
+    stack = [f for f in traceback.extract_tb(error.__traceback__) if "/torch/" not in f.filename]
+    frames = "".join(traceback.format_list(stack[-_FRAMES_SHOWN:]))
     return f"{cause}\nTraceback (most recent call last):\n{frames.rstrip()}"
