@@ -108,11 +108,11 @@ def fit(
         "dev_pairs": 300 if tokens < 5e6 else 1000,
     }
     if published:
-        recipe |= _fine_tuning(chosen, steps=tokens / batch, epochs=tokens / corpus_tokens)
+        recipe |= _fine_tuning(chosen, corpus, steps=tokens / batch, epochs=tokens / corpus_tokens)
     return recipe
 
 
-def _fine_tuning(chosen: Settings, steps: float, epochs: float) -> Settings:
+def _fine_tuning(chosen: Settings, corpus: CorpusSize, steps: float, epochs: float) -> Settings:
     """A published model has far more to lose than a corpus can teach it, so it moves gently."""
     # T5's weights are larger than Marian's and NLLB's, and so are the steps that it needs.
     lr = 5e-4 if chosen.get("norm") == "rms" else 5e-5
@@ -128,6 +128,8 @@ def _fine_tuning(chosen: Settings, steps: float, epochs: float) -> Settings:
         "weight_decay": 0.0,
         "label_smoothing": 0.0,
         "dev_pairs": 300,
+        # A small corpus has too few dev pairs for BLEU to tell a gain from noise.
+        "keep_best": "loss" if corpus.train_pairs < 4000 else "bleu",
     }
 
 
