@@ -1,31 +1,28 @@
 """From the rows that were read to a corpus: cleaned, split and reported on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 from engine.corpus.cleaning import Filtered, filter_rows
 from engine.corpus.records import Corpus, Pair, Reading, Reason, Report
+from engine.corpus.text_checks import notes_on_text
 from engine.errors import UserError
 from engine.progress import Progress
 
 _SPLITS = ("train", "dev", "test")
 
 
-@dataclass(frozen=True, kw_only=True)
-class _CorpusWithLines(Corpus):
-    lines: Mapping[str, Sequence[Pair]] = field(repr=False, compare=False)
-
-
 def lines_as_given(corpus: Corpus) -> Mapping[str, Sequence[Pair]]:
-    """Every pair of the train, dev and test files, with duplicates and held-out pairs left in."""
-    assert isinstance(corpus, _CorpusWithLines)
     return corpus.lines
 
 
 def assemble(
-    name: str, readings: dict[str, tuple[str, Reading]], progress: Progress, synthetic: bool
+    name: str,
+    readings: dict[str, Reading],
+    progress: Progress,
+    notes: Sequence[str] = (),
+    edition: str | None = None,
 ) -> Corpus:
-    from engine.corpus.splitting import seeded_split  # NumPy stays out of the import path.
+    from engine.corpus.splitting import seeded_split  # NumPy is slow to import.
 
     filtered = _filter_files(readings)
     splits = {split: found.kept for split, found in filtered.items()}
@@ -37,32 +34,35 @@ def assemble(
         seeded = ("dev",) if "test" in splits else ("dev", "test")
         splits |= seeded_split(splits["train"], seeded, progress)
 
-    parts = [reading for _, reading in readings.values()]
+    parts = list(readings.values())
+    languages = parts[0].languages
+    notes = [*notes, *notes_on_text(name, pairs, languages)]
     report = Report(
-        format="; ".join(dict.fromkeys(reading.format for reading in parts)),
-        encoding=", ".join(dict.fromkeys(reading.encoding for reading in parts)),
-        files=(),
+        format="; ".join(dict.fromkeys(part.format for part in parts)),
+        encoding=", ".join(dict.fromkeys(part.encoding for part in parts)),
+        files=tuple(file for part in parts for file in part.files),
         read=len(pairs) + sum(drop.count for drop in dropped),
         dropped=dropped,
         seeded_splits=seeded,
+        edition=edition,
+        notes=(*notes, *(note for part in parts for note in part.notes)),
     )
     train, dev, test = (splits.get(split, []) for split in _SPLITS)
     lines = {split: found.usable for split, found in filtered.items()}
-    return _CorpusWithLines(
-        name, *parts[0].languages, synthetic, train, dev, test, pairs, report, lines=lines
-    )
+    synthetic = not report.files
+    return Corpus(name, *languages, synthetic, train, dev, test, pairs, lines, report)
 
 
-def _filter_files(readings: dict[str, tuple[str, Reading]]) -> dict[str, Filtered]:
+def _filter_files(readings: dict[str, Reading]) -> dict[str, Filtered]:
     """The train file is read last, so that the dev and test pairs can be left out of it."""
     filtered: dict[str, Filtered] = {}
     for split in sorted(readings, key=lambda split: split == "train"):
-        file, reading = readings[split]
+        rows, file = readings[split].rows, " + ".join(readings[split].files) or "the grammar"
         if split == "train":
             held_out = [pair for found in filtered.values() for pair in found.kept]
-            found = filter_rows(reading.rows, file, keep_duplicates=False, held_out=held_out)
+            found = filter_rows(rows, file, keep_duplicates=False, held_out=held_out)
         else:  # Repeats stay in a given dev or test set, so that scores compare with other people's
-            found = filter_rows(reading.rows, file, keep_duplicates=True)
+            found = filter_rows(rows, file, keep_duplicates=True)
         if not found.kept:
             if any(drop.reason == Reason.HELD_OUT for drop in found.dropped):
                 raise UserError(
@@ -70,9 +70,6 @@ def _filter_files(readings: dict[str, tuple[str, Reading]]) -> dict[str, Filtere
                     "train on. Give that file alone, and it is split for you."
                 )
             counts = ", ".join(f"{drop.count:,} {drop.reason}" for drop in found.dropped)
-            raise UserError(
-                f"{file} has no usable sentence pairs (found {counts or 'no lines'}). "
-                "Check the file."
-            )
+            raise UserError(f"{file} has no usable sentence pairs (found {counts}). Check it.")
         filtered[split] = found
     return {split: filtered[split] for split in _SPLITS if split in filtered}

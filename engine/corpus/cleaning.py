@@ -12,6 +12,8 @@ from engine.corpus.records import Dropped, Pair, Reason, Row
 
 MAX_SENTENCE_CHARACTERS = 6000  # About a thousand words.
 _EXAMPLE_LINES = 5
+# Byte-order marks, and a terminal's codes for colours and links.
+_INVISIBLE = re.compile(r"\ufeff|\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B|\][^\a\x1b]*(?:\a|\x1b\\))")
 # Control characters, no-break spaces, line separators and stray halves of surrogate pairs.
 _AS_SPACE = re.compile("[\x00-\x1f\x7f-\xa0\u202f\u2028\u2029\ud800-\udfff]")
 # Combining marks count as letters: in Hindi or Thai they are the vowels.
@@ -26,7 +28,7 @@ class Filtered(NamedTuple):
 
 def clean(text: str) -> str:
     if not text.isprintable():
-        text = _AS_SPACE.sub(" ", text).replace("\ufeff", "")
+        text = _AS_SPACE.sub(" ", _INVISIBLE.sub("", text))
     return unicodedata.normalize("NFC", text).strip()
 
 

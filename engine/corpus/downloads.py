@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import re
 import zipfile
 import zlib
@@ -13,6 +12,7 @@ from pathlib import Path
 from engine.corpus.files import File, files_in
 from engine.errors import UserError
 from engine.progress import Progress
+from engine.system.files import replacing
 from engine.system.paths import cache_folder
 
 MAX_DOWNLOAD_BYTES = 100 * 1024**2
@@ -108,14 +108,10 @@ def _get(url: str, task: str, progress: Progress) -> bytes:
 
 
 def _store(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(data)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with replacing(path) as scratch:
+            scratch.write_bytes(data)
     except OSError as error:
         raise UserError(
             f"Cannot save {path}: {error.strerror}. Set ATTENTUI_CACHE to a folder with room."

@@ -39,11 +39,10 @@ def notes_on(report: Report, kept: Collection[Reason] = ()) -> list[str]:
     """Every warning of a report as a sentence. Lines are used after all for the `kept` reasons."""
     notes = []
     for drop in report.dropped:
-        lines = "line" if drop.count == 1 else "lines"
-        what = f"{drop.reason} {lines} of {drop.file}"
+        lines = f"line{'s' * (drop.count > 1)} of {drop.file}"
+        what = f"{drop.reason} {lines}"
         if drop.reason == Reason.HELD_OUT:
-            what = f"{lines} of {drop.file} also found in the dev or test file"
-        where = ", ".join(map(str, drop.lines)) + (", ..." if drop.count > len(drop.lines) else "")
+            what = f"{lines} also found in the dev or test file"
         verb = "Kept" if drop.reason in kept else "Left out"
-        notes.append(f"{verb} {drop.count:,} {what} ({lines} {where}).")
+        notes.append(f"{verb} {drop.count:,} {what} ({drop.where}).")
     return [*notes, *report.notes]

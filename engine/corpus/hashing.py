@@ -1,8 +1,7 @@
 """The hash by which a run knows its corpus again.
 
-Runs of format 1 store a hash of the files, the options and the language codes as that format
-spelled them. The hash stays the same wherever the pairs do, so that those runs resume. Where the
-same bytes now give other pairs, the reading goes into the hash too, so that they are refused.
+It covers the files' bytes, the options and the languages that the files' names give. Languages are
+spelled as format 1 spelled them, so that the hashes in those runs still match.
 """
 
 import hashlib
@@ -10,14 +9,9 @@ import re
 from pathlib import Path
 
 from engine.corpus.files import File
-from engine.corpus.formats.columns import LABELS, words_in
-from engine.corpus.formats.dlstudio import is_dlstudio_archive
-from engine.corpus.formats.json_lines import NESTED
-from engine.corpus.formats.readers import read_parts
-from engine.corpus.languages import CODE, fold, language_named, split_languages
+from engine.corpus.languages import CODE, base_language, fold, language_named, split_languages
 from engine.corpus.layout import GRAMMAR_FILES, Layout, Part
-from engine.corpus.records import Options, Reading, Reason
-from engine.progress import silent
+from engine.corpus.records import Options
 
 # The languages that format 1 recognised. It kept any other as it was spelled.
 _FORMAT_1_LANGUAGES = re.compile(
@@ -44,11 +38,12 @@ def hash_files(layout: Layout, langs: str | None, options: Options) -> str:
         (split, _format_1_languages(part, wanted), [file.sha256() for file in part.files])
         for split, part in layout.parts.items()
     ]
-    # DLStudio's archive is slow to open, and is read as it always was.
-    if not any(is_dlstudio_archive(part.files[0]) for part in layout.parts.values()):
-        for split, reading in read_parts(layout, options, silent).items():
-            if not _is_read_as_in_format_1(reading, layout.parts[split], wanted, options):
-                contents.append((split, reading.encoding, reading.swapped))
+    for part in layout.parts.values():  # Format 1 did not turn English-Wolof.tsv round.
+        backwards = [*map(base_language, reversed(part.languages))]
+        if backwards == [*map(base_language, wanted or ())] != [] and not _format_1_languages(
+            part, wanted
+        ):
+            contents.append(backwards)
     return _hash(langs, options, contents)
 
 
@@ -93,41 +88,3 @@ def _format_1_languages(part: Part, wanted: tuple[str, ...] | None) -> tuple[str
     return next(
         (p for p in named if p[0] != p[1] and all(map(_FORMAT_1_LANGUAGES.fullmatch, p))), ()
     )
-
-
-def _is_read_as_in_format_1(
-    reading: Reading, part: Part, wanted: tuple[str, ...] | None, options: Options
-) -> bool:
-    encodings = reading.encoding.split(" and ")
-    if not options.encoding and not all(e.startswith(("UTF", "Windows-1252")) for e in encodings):
-        return False
-    if len(part.files) == 2:
-        has_tags = any(b"<" in block for block in part.files[0].blocks())
-        return not (has_tags and any(row is Reason.MARKUP for _, row in reading.rows))
-    if reading.format.startswith(NESTED):
-        return False
-    cells = [cell.strip() for cell in reading.header if cell.strip()]
-    names = [cell.casefold() for cell in cells]
-    codes = {cell: code for cell in cells if (code := _format_1_column(cell))}
-    known = {cell if re.search("[-_]", cell) else code for cell, code in codes.items()}
-    if names and not reading.format.startswith("JSON"):
-        given = [set(map(str.casefold, both)) for both in (options.columns, wanted) if both]
-        labels = [name for name in names if words_in(name) and words_in(name) <= LABELS]
-        was_header = (
-            any(both <= set(names) for both in given)
-            or len(known) > 1
-            or bool({"en", "english"} & set(names))
-            or (bool(labels) and (len(names) > 2 or len(labels) + len(known) >= len(names)))
-        )
-        if not was_header:
-            return False
-    if not reading.swapped or options.columns or _format_1_languages(part, wanted):
-        return True
-    # Format 1 swapped columns only for languages that it recognised.
-    return len(known) > 1 or bool(wanted and (known or set(wanted) & set(names)))
-
-
-def _format_1_column(name: str) -> str | None:
-    codes = {_format_1_code(word) for word in words_in(name) - (LABELS - {"id"})}
-    codes = codes - {"src", "tgt"} if len(codes) > 1 else codes
-    return _format_1_code(name) or (codes.pop() if len(codes) == 1 else None)

@@ -3,9 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any
+
+import regex
 
 from engine.corpus.records import Pair
 from engine.errors import UserError
@@ -63,6 +66,14 @@ def _names(language: str) -> Any:
     return load_trie(str(data_filename(f"trie/{language}/name_to_language.marisa")))
 
 
+def letters_of(code: str) -> set[str]:
+    """Most of a language's alphabet: the letters in its names for other languages."""
+    with suppress(FileNotFoundError):
+        letters = "".join(_names(code).keys())
+        return set(letters + letters.upper() + "İ" * ("ı" in letters))
+    return set()
+
+
 def fold(name: str) -> str:
     """Without case or accents."""
     letters = unicodedata.normalize("NFD", name.casefold())
@@ -97,6 +108,17 @@ def _speakers(tag: str) -> int:
     return Language.make(base_language(tag)).speaking_population()
 
 
+def is_written_in(text: str, tag: str) -> bool:
+    """Whether much of this text is in the language's usual script."""
+    from langcodes import Language
+
+    if language_named(tag) in (None, *UNKNOWN):
+        return False
+    script = Language.get(base_language(tag)).maximize().script or "Latn"
+    script = {"Hans": "Han", "Hant": "Han", "Jpan": "Hira", "Kore": "Hang"}.get(script, script)
+    return len(regex.findall(rf"\p{{Script={script}}}", text)) > len(text) / 5
+
+
 def split_languages(langs: str) -> Pair:
     """The two sides of --langs, as they were typed."""
     side = re.compile(rf"{CODE}|[^\W\d_][^\d_,:-]{{3,}}|[^\x00-\x7f]+", re.IGNORECASE)
@@ -121,16 +143,17 @@ def languages_in_name(name: str, wanted: Pair | None) -> Pair | None:
     """The direction that a name such as news.de-en.tsv or English to Wolof.csv announces."""
     if tatoeba := re.match(r"Sentence pairs in (.+?)-(.+?) - \d", name):
         return tatoeba[1], tatoeba[2]
+    # "English to Wolof" and "EnglishWolof" are both "English-Wolof".
+    joined = re.sub(r"(?i:[-_ ]to[-_ ])|(?<=[a-z]{3})(?:To)?(?=[A-Z][a-z]{3})", "-", name)
     word = r"[a-z]{2,3}[-_](?:[A-Z]{2}|[A-Z][a-z]{3})(?![A-Za-z])|[^\W\d_]+"
-    words = re.findall(word, re.sub(r"(?i)[-_ ]to[-_ ]", "-", unicodedata.normalize("NFC", name)))
     asked = set(map(base_language, wanted or ()))
-    for pair in pairwise(words):
-        codes = set(map(language_named, pair))
-        if len(codes - {None, *UNKNOWN}) < 2:
-            continue
-        alike = len(pair[0]) == len(pair[1]) or min(map(len, pair)) > 3  # Unlike my_english.
-        plain = alike and all(map(is_common, pair)) and any(map(is_unmistakable, pair))
-        if codes == asked or plain or _is_code_pair(pair, name, asked):
+    words = re.findall(word, unicodedata.normalize("NFC", joined))
+    pairs = [p for p in pairwise(words) if len({*map(language_named, p)} - {None, *UNKNOWN}) == 2]
+    # In chinese.en-zh.tsv, the two codes belong together; in my_english.tsv, nothing does.
+    alike = [pair for pair in pairs if len(pair[0]) == len(pair[1]) or min(map(len, pair)) > 3]
+    for pair in alike + pairs:
+        plain = pair in alike and all(map(is_common, pair)) and any(map(is_unmistakable, pair))
+        if plain or set(map(language_named, pair)) == asked or _is_code_pair(pair, name, asked):
             return pair
     return None
 

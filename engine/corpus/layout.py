@@ -55,9 +55,7 @@ class Part:
 
     stem: str
     files: tuple[File, ...]
-    languages: tuple[
-        str, ...
-    ] = ()  # Of each file or of a lone file's columns, as names spell them.
+    languages: tuple[str, ...] = ()  # Of each file, or of a lone file's columns, as named.
 
     @property
     def name(self) -> str:

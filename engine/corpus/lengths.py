@@ -1,16 +1,17 @@
 """How long a corpus's sentences are."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+import regex
+
 from engine.corpus.records import Pair
 
 _EVEN_BINS = 5
-# Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no spaces between words.
-_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")
+# Unicode lets a line break between these letters, since their scripts put no spaces between words.
+_UNSPACED = regex.compile(r"[\p{Line_Break=SA}\p{Line_Break=ID}\p{Tibetan}]")
 
 
 @dataclass(frozen=True)

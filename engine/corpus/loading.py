@@ -1,17 +1,16 @@
 """Find a corpus, read it, clean it and split it."""
 
 import difflib
-from dataclasses import replace
 from pathlib import Path
 
 from engine.corpus.assembly import assemble
 from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
+from engine.corpus.encoding import check_encoding
 from engine.corpus.files import explaining_failures
 from engine.corpus.formats.readers import read_parts
 from engine.corpus.hashing import hash_files, hash_grammar
 from engine.corpus.languages import choose_languages, parse_languages
 from engine.corpus.layout import GRAMMAR_FILES, Layout, aligned_files_beside, find_layout, is_prefix
-from engine.corpus.leftovers import leftover_notes
 from engine.corpus.records import Corpus, Options, Reading
 from engine.errors import UserError
 from engine.progress import Progress, silent
@@ -71,32 +70,19 @@ def load_corpus(
     """Read DATA in the direction `langs`, such as "en-es". See docs/corpora.md."""
     options = _options(data, langs, encoding, columns)
     if folder := _grammar_folder(data):
-        generated = {"train": (folder.name, _generate(folder, options))}
-        return assemble(f"{folder.name} (synthetic)", generated, progress, True)
-
+        generated = {"train": _generate(folder, options)}
+        return assemble(f"{folder.name} (synthetic)", generated, progress)
     layout = _layout(data, options, progress)
     readings = read_parts(layout, options, progress)
-    named = {split: (layout.parts[split].name, reading) for split, reading in readings.items()}
-    corpus = assemble(Path(locate(data)).name, named, progress, False)
-    files = [file for split in readings for file in layout.parts[split].files]
     notes = [part.one_sided_note for split, part in layout.parts.items() if split not in readings]
-    notes += [*layout.notes, *corpus.report.notes, *leftover_notes(corpus)]
-    report = replace(
-        corpus.report,
-        files=tuple(file.name for file in files),
-        edition=tatoeba_edition(files[0]),
-        notes=(*notes, *(note for reading in readings.values() for note in reading.notes)),
-    )
-    return replace(corpus, report=report)
+    edition = tatoeba_edition(next(iter(layout.parts.values())).files[0])
+    return assemble(Path(locate(data)).name, readings, progress, [*notes, *layout.notes], edition)
 
 
 def _options(data: str, langs: str | None, encoding: str | None, columns: str | None) -> Options:
     if not langs and data in DOWNLOADS:
         langs = DOWNLOADS[data].langs
-    try:
-        "".encode(encoding or "utf-8")
-    except (LookupError, ValueError):
-        raise UserError(f"There is no encoding '{encoding}'. Try utf-8 or cp1252.") from None
+    check_encoding(encoding)
     names = [name.strip() for name in columns.split(",")] if columns else []
     if columns and (len(names) != 2 or not all(names) or names[0] == names[1]):
         raise UserError(f"--columns takes two names or numbers, as in 1,2 or en,es: '{columns}'.")
@@ -125,4 +111,4 @@ def _generate(folder: Path, options: Options) -> Reading:
     source, target, languages = choose_languages(("en", "es"), options.languages, folder.name)
     pairs = ((pair.source, pair.target) for pair in demo_pairs(folder=folder))
     rows = ((number, (pair[source], pair[target])) for number, pair in enumerate(pairs, 1))
-    return Reading("generated from a grammar", "UTF-8", languages, rows)
+    return Reading((), "generated from a grammar", "UTF-8", languages, rows)

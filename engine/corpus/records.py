@@ -1,6 +1,6 @@
 """A loaded corpus, the report on it, and what the readers hand over to make them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -44,13 +44,12 @@ class Options:
 class Reading:
     """A file as a reader understood it. The rows are read as they are asked for."""
 
+    files: tuple[str, ...]  # Empty for generated pairs.
     format: str
     encoding: str
     languages: Pair
     rows: Iterable[Row]
     notes: tuple[str, ...] = ()
-    header: Sequence[str] = ()  # A table's column names, or the keys of JSON records.
-    swapped: bool = False  # Whether the source comes after the target in a row or record.
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,12 @@ class Dropped:
     reason: Reason
     file: str
     count: int
-    lines: tuple[int, ...]  # The first few, counted from 1, where they are known.
+    lines: tuple[int, ...]  # The first few, counted from 1.
+
+    @property
+    def where(self) -> str:
+        numbers = ", ".join(map(str, self.lines)) + ", ..." * (self.count > len(self.lines))
+        return f"line{'s' * (self.count > 1)} {numbers}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,8 @@ class Corpus:
     dev: Sequence[Pair] = field(repr=False)
     test: Sequence[Pair] = field(repr=False)
     pairs: Sequence[Pair] = field(repr=False)  # All three splits, in file order.
+    # Every pair of each split's file, with duplicates and held-out pairs left in.
+    lines: Mapping[str, Sequence[Pair]] = field(repr=False, compare=False)
     report: Report
 
     def split(self, name: str) -> Sequence[Pair]:

@@ -162,16 +162,24 @@ def _checked_changes(run: Run, changes: Settings) -> Settings:
         changes = _AUTO_HARDWARE | changes
     settings = checked(merged(run.settings(), changes))
     if facts := run.corpus():
-        _refuse_changed_corpus(Config.of(settings).data, facts)
+        _refuse_changed_corpus(run, Config.of(settings).data, facts)
     return {name: settings[name] for name in changes}
 
 
-def _refuse_changed_corpus(data: DataConfig, facts: CorpusFacts) -> None:
+def _refuse_changed_corpus(run: Run, data: DataConfig, facts: CorpusFacts) -> None:
     try:
         found = fingerprint(data.data, data.langs, encoding=data.encoding, columns=data.columns)
     except UserError as error:
         raise UserError(f"{error}\n{CORPUS_REMEDY}") from error
     facts.require_same(found, data.data)
+    if run.manifest().format == 1 and not run.seen_file.exists():  # not resumed since then
+        from engine.runs.lineage import format_1_training_pairs  # NumPy is slow to import
+
+        if not format_1_training_pairs(run, data):
+            raise UserError(
+                f"The attentui that began {run.name} misread {data.data}, which now gives other "
+                "pairs. Start a new run, with --init to keep what this one learned."
+            )
 
 
 def _save_changes(run: Run, changes: Settings) -> None:

@@ -50,64 +50,35 @@ def saved_settings(weights: Path) -> dict[str, Any] | None:
 
 
 @dataclass(frozen=True)
+class _File:
+    """As an attribute of `Run`, the path of this file in the run's folder."""
+
+    name: str
+
+    def __get__(self, run: "Run", _: type) -> Path:
+        return run.path / self.name
+
+
+@dataclass(frozen=True)
 class Run:
     path: Path
+
+    manifest_file = _File("run.json")
+    config_file = _File("config.json")
+    corpus_file = _File("corpus.json")
+    tokenizer_file = _File("tokenizer.json")
+    code_file = _File(CODE_FILE)  # a copy of the file that `parts` names
+    seen_file = _File("seen.npz")  # hashes of what this run and earlier models were trained on
+    inherited_file = _File("inherited.npz")  # the same for a fine-tune's starting model alone
+    metrics_file = _File("metrics.jsonl")
+    pinned_file = _File("pinned.jsonl")
+    log_file = _File("worker.log")
+    worker_lock = _File("worker.lock")
+    launcher_lock = _File("launcher.lock")  # held by the parent of several devices' workers
 
     @property
     def name(self) -> str:
         return self.path.name
-
-    @property
-    def manifest_file(self) -> Path:
-        return self.path / "run.json"
-
-    @property
-    def config_file(self) -> Path:
-        return self.path / "config.json"
-
-    @property
-    def corpus_file(self) -> Path:
-        return self.path / "corpus.json"
-
-    @property
-    def seen_file(self) -> Path:
-        """Hashes of the sentences that this run and the models before it were trained on."""
-        return self.path / "seen.npz"
-
-    @property
-    def inherited_file(self) -> Path:
-        """The same for a fine-tune's starting model alone, which decided its split."""
-        return self.path / "inherited.npz"
-
-    @property
-    def tokenizer_file(self) -> Path:
-        return self.path / "tokenizer.json"
-
-    @property
-    def code_file(self) -> Path:
-        """The copy of the file that `parts` names."""
-        return self.path / CODE_FILE
-
-    @property
-    def metrics_file(self) -> Path:
-        return self.path / "metrics.jsonl"
-
-    @property
-    def pinned_file(self) -> Path:
-        return self.path / "pinned.jsonl"
-
-    @property
-    def log_file(self) -> Path:
-        return self.path / "worker.log"
-
-    @property
-    def worker_lock(self) -> Path:
-        return self.path / "worker.lock"
-
-    @property
-    def launcher_lock(self) -> Path:
-        """Held by the process that starts one worker for each of several devices."""
-        return self.path / "launcher.lock"
 
     def weights_file(self, which: Weights) -> Path:
         return self.path / f"{which}.safetensors"

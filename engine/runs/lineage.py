@@ -1,13 +1,14 @@
 """What a model was trained on, by its own run and by every model that it started from."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
 from engine.batching.token_cache import short_pairs
-from engine.config.schema import Config
-from engine.corpus import fingerprint, load_corpus
-from engine.corpus.assembly import lines_as_given
+from engine.config.schema import Config, DataConfig
+from engine.corpus import Pair, fingerprint, load_corpus
 from engine.corpus.seen import SEEN_FILE, SeenSentences
 from engine.corpus.splitting import seeded_split
 from engine.errors import UserError
@@ -16,6 +17,8 @@ from engine.progress import Progress, silent
 from engine.runs.folder import Run, Weights
 from engine.runs.registry import find_weights
 from engine.system.paths import PRETRAINED
+
+_FORMAT_1_ENCODINGS = re.compile("UTF|Windows-1252|Latin-1")
 
 
 def seen_by(weights: Path, progress: Progress = silent) -> SeenSentences:
@@ -34,24 +37,33 @@ def seen_by_run(run: Run, progress: Progress = silent) -> SeenSentences:
         return recorded
     seen = SeenSentences.unknown()
     with suppress(UserError):
-        seen = _from_corpus(run, progress)
+        if pairs := format_1_training_pairs(run, Config.of(run.settings()).data, progress):
+            seen = SeenSentences.of(pairs)
     if init := run.settings().get("init"):
         seen |= SeenSentences.load(run.inherited_file) or _from_parent(run, init, progress)
     return seen
 
 
-def _from_corpus(run: Run, progress: Progress) -> SeenSentences:
-    config, facts = Config.of(run.settings()).data, run.corpus()
+def format_1_training_pairs(
+    run: Run, config: DataConfig, progress: Progress = silent
+) -> Sequence[Pair]:
+    """What such a run trained on. Empty if its corpus has changed, or is now read differently."""
+    facts = run.corpus()
     options = {"encoding": config.encoding, "columns": config.columns}
     found = fingerprint(config.data, config.langs, **options, progress=progress)
     if facts is None or found != facts.fingerprint:
-        return SeenSentences.unknown()
+        return []
     corpus = load_corpus(config.data, config.langs, **options, progress=progress)
     # Those runs also trained on the pairs that were in their dev and test files.
-    pairs = list(dict.fromkeys(lines_as_given(corpus).get("train", ())))
+    pairs: Sequence[Pair] = list(dict.fromkeys(corpus.lines.get("train", ())))
     if pairs and corpus.report.seeded_splits:
         pairs = seeded_split(pairs, corpus.report.seeded_splits, progress)["train"]
-    return SeenSentences.of(short_pairs(pairs, config.max_words))
+    pairs = short_pairs(pairs, config.max_words)
+    size = len(pairs), sum(len(target.encode()) for _, target in pairs)
+    # They took every code page for Windows-1252, which changes letters but not sizes.
+    encodings = re.split(", | and ", corpus.report.encoding)
+    misread = not config.encoding and not all(map(_FORMAT_1_ENCODINGS.match, encodings))
+    return pairs if size == (facts.train_pairs, facts.target_bytes) and not misread else []
 
 
 def _from_parent(run: Run, init: str, progress: Progress) -> SeenSentences:

@@ -1,17 +1,21 @@
 """A model knows what it and its parents were trained on, and no score hides it."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 import sacrebleu
+from msgspec.structs import replace
 
 from engine.corpus import load_corpus
 from engine.progress import silent
-from engine.runs import Run
+from engine.runs import Run, locks
 from engine.runs.lineage import seen_by, seen_by_run
 from engine.runs.registry import find_weights
+from engine.runs.writer import RunWriter
+from engine.system.files import write_json
 from engine.training.plan import plan_for_run
 
 SAVED = Path(__file__).parents[1] / "stored" / "format-1"
@@ -67,7 +71,9 @@ def test_a_chain_of_fine_tunes_holds_out_only_unseen_pairs_and_keeps_its_split(
     attentui("delete", "b")
     assert attentui("resume", "c", "--steps", 1).code == 0
 
-    plan, corpus = plan_for_run(Run(runs_dir / "c"), silent)
+    run = Run(runs_dir / "c")
+    with os.fdopen(locks.acquire(run.worker_lock)) as lock:
+        plan, corpus = plan_for_run(RunWriter(run, lock.fileno()), silent)
     dev, test = plan.corpus().dev_pairs(), scored(evaluate("--model", "c"))
     assert dev == corpus.dev_pairs() == scored(evaluate("--model", "c", "--split", "dev"))
     assert test == before == compared != load_corpus(str(everything)).test
@@ -128,6 +134,8 @@ def test_a_released_run_did_train_on_the_pairs_that_are_now_left_out(train, runs
     run, dev = Run(runs_dir / "a"), [source for source, _ in cats(range(35, 45))]
     assert seen_by_run(run).contains(dev).sum() == 0
     run.seen_file.unlink()
+    size = sum(len(target.encode()) for _, target in cats(range(40)))
+    write_json(run.corpus_file, replace(run.corpus(), train_pairs=40, target_bytes=size))
     assert seen_by_run(run).contains(dev).sum() == 5
 
 

@@ -12,6 +12,7 @@ import tui.app
 from engine.runs import Run, list_runs
 from tui.cli import experiment, workbench
 from tui.cli import train as train_module
+from tui.cli.control import wait_while
 
 
 @pytest.fixture
@@ -171,7 +172,6 @@ def test_every_warning_of_inspect_is_printed_whole_by_train_and_evaluate(
     results = [
         train("--data", folder, "--name", "a"),
         train("--data", folder, "--dry-run"),
-        train("--data", folder, "--detach"),
         attentui("evaluate", "--model", "a"),
     ]
     notes = Run(runs_dir / "a").corpus().notes
@@ -181,11 +181,16 @@ def test_every_warning_of_inspect_is_printed_whole_by_train_and_evaluate(
     for result in results:
         assert result.code == 0
         assert all(note in result.err and note not in result.out for note in notes)
+    listed = attentui("runs", "--json").json
+    assert [run["notes"] for run in listed] == [notes]
+    assert "Warnings about the corpus of a:" in attentui("runs").err
 
 
-def test_a_detached_start_on_a_bad_corpus_is_refused(train):
-    assert "de" in train("--langs", "de-fr", "--detach").refusal
-    assert not list_runs()
+def test_a_detached_start_returns_at_once_and_runs_says_why_it_failed(attentui, train, runs_dir):
+    result = train("--langs", "de-fr", "--detach", "--name", "a")
+    assert result.lines == ["a"] and "warnings about its corpus" in result.err
+    wait_while(Run(runs_dir / "a"), "preparing", patience=120)
+    assert "cannot give de-fr" in attentui("runs").err
 
 
 def test_a_fine_tune_is_named_for_its_model_and_told_of_the_opposite_direction(train, trained):

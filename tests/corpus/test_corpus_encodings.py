@@ -16,6 +16,7 @@ TEXTS = {
     "lt cp1257": "Ačiū už pagalbą.|Šiandien šviečia saulė.|Mūsų šuo miega.|Aš mėgstu žuvį."
     "|Vaikai žaidžia kieme.|Įdėk knygą į krepšį.|Rytoj važiuosime į kaimą.|Jų skrybėlė žalia.",
     "ru cp1251": "Привет, мир.|Большое спасибо.|Дверь открыта.|Мы поём каждый день.",
+    "ru cp866": "Привет, мир.|Большое спасибо.|Дверь открыта.|Мы поём каждый день.",
     "el cp1253": "Καλημέρα σας.|Η πόρτα είναι ανοιχτή.|Η σούπα είναι κρύα.",
     "ja shift_jis": "こんにちは。|ドアが開いています。|私の猫は寝ています。",
     "zh gbk": "你好。|门是开着的。|我的猫在睡觉。|我们每天都唱歌。",
@@ -50,6 +51,23 @@ def test_a_code_page_is_read_right_or_refused_if_the_file_is_too_short(tmp_path,
     corpus = load_corpus(str(path), langs)
     assert corpus.pairs == pairs
     assert f"It was read as {corpus.report.encoding}" in corpus.report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("language", "encoding", "text"),
+    [
+        ("fr", "cp1252", "À bientôt"),
+        ("pl", "cp1250", "Książka"),
+        ("pl", "iso8859-2", "Książka"),
+        ("pl", "cp1250", "Chcę kupić chleb."),
+        ("cs", "cp1250", "Váš žák"),
+        ("cs", "iso8859-2", "Váš žák"),
+        ("tr", "cp1254", "Kapı"),
+    ],
+)
+def test_a_few_letters_are_enough_in_a_known_language(tmp_path, language, encoding, text):
+    (tmp_path / "a.tsv").write_text(f"Go.\t{text}\n", encoding)
+    assert load_corpus(str(tmp_path / "a.tsv"), f"en-{language}").pairs == [("Go.", text)]
 
 
 def test_a_list_of_spanish_exclamations_is_not_taken_for_polish(tmp_path):

@@ -178,6 +178,19 @@ def test_a_damaged_file_gives_pairs_or_a_message(tmp_path_factory, name, start, 
         assert corpus.train and all(source and target for source, target in corpus.pairs)
 
 
+def test_a_terminals_codes_leave_nothing_behind(load):
+    source = "\x1b[1;32mGo\x1b(B\x1b[m ho\x1b[Kme [0m]"
+    target = "\x1b]8;;file:///casa\x1b\\A casa\x1b]8;;\a"
+    assert load("a.tsv", tsv([(source, target)])).pairs == [("Go home [0m]", "A casa")]
+
+
+def test_tmx_may_have_a_namespace_and_declare_its_encoding(load):
+    text = (
+        tmx(PAIRS).replace("<tmx>", '<tmx xmlns="urn:tmx">').replace("?>", ' encoding="UTF-16"?>')
+    )
+    assert load("a.tmx", text.encode("utf-16")).pairs == PAIRS
+
+
 def test_a_quote_mark_in_a_tsv_is_text(load):
     pairs = [('"Stop', '"Para'), ("Go.", "Ve."), ('now"', 'ya"'), ('"Hi"', '"Hola"')]
     for some in (pairs, pairs[1:], pairs[3:], [('"One', 'uno"'), ("Two", "dos")]):

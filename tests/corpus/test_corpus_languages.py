@@ -65,7 +65,16 @@ def test_a_header_may_name_any_language(load, header, codes):
 
 @pytest.mark.parametrize(
     "header",
-    ["Front,Back", "Term,Definition", "Side A,Side B", "text_a,text_b", "input,output", "0,1"],
+    [
+        "Front,Back",
+        "Term,Definition",
+        "Side A,Side B",
+        "text_a,text_b",
+        "input,output",
+        "0,1",
+        "inputs,targets",
+        "src,ref",
+    ],
 )
 def test_a_header_that_names_no_language_is_still_a_header(load, header):
     assert load([header.split(","), *PAIRS], "en-wo").pairs == PAIRS
@@ -96,9 +105,47 @@ def test_words_that_happen_to_be_codes_or_names_stay_a_pair(load, first, langs):
     assert load(rows, langs).pairs == rows
 
 
-def test_langs_tells_a_word_list_from_a_header(load):
-    rows = [("my", "mi"), ("house", "casa"), ("green", "verde")]
-    assert load(rows, "en-es").pairs == rows
+WORDS = [("house", "casa"), ("green", "verde")]
+
+
+@pytest.mark.parametrize(
+    "first", ["my,mi", "at,en", "across,en", "ha,ja", "Englishman,inglés", "Old Greek,griego"]
+)
+@pytest.mark.parametrize("langs", [None, "en-es"])
+def test_the_first_entry_of_a_word_list_is_no_header(load, first, langs):
+    rows = [tuple(first.split(",")), *WORDS]
+    assert load(rows, langs).pairs == rows
+
+
+@pytest.mark.parametrize("header", ["en,es", "english,spanish", "English,Castellano"])
+def test_a_word_list_may_have_a_header(load, header):
+    assert languages(load([header.split(","), *WORDS])) == "en-es"
+    assert load([header.split(","), *WORDS], "es-en").pairs[0] == ("casa", "house")
+
+
+def test_columns_of_language_codes_give_the_direction(load):
+    rows = [("source_lang", "target_lang", "source", "target"), *(("en", "wo", *p) for p in PAIRS)]
+    assert load(rows, "wo-en").pairs == SWAPPED
+    rows.append(("wo", "en", "Waaw.", "Yes."))
+    with pytest.raises(UserError, match="several directions"):
+        load(rows, "en-wo")
+    assert len(load(rows, columns="source,target").pairs) == 5
+
+
+@pytest.mark.parametrize(
+    ("code", "text"), [("ru", "Да, это я."), ("zh", "是我。"), ("ja", "はい。")]
+)
+def test_scripts_that_contradict_langs_get_a_note(load, code, text):
+    rows = [("Yes, it is I.", text)]
+    assert "the other way round" in load(rows, f"{code}-en").report.notes[0]
+    assert not load(rows, f"{code}-en", columns="2,1").report.notes
+    assert not load(rows, f"en-{code}").report.notes
+
+
+def test_line_aligned_files_may_each_have_a_header(tmp_path):
+    (tmp_path / "a.en").write_text("English\nYes.\n")
+    (tmp_path / "a.wo").write_text("Wolof\nWaaw.\n")
+    assert load_corpus(str(tmp_path)).pairs == [("Yes.", "Waaw.")]
 
 
 def test_a_doubtful_first_row_gets_a_note_whose_remedy_works(load):
@@ -135,6 +182,8 @@ def test_a_column_of_labels_is_no_third_language(load, extra):
         "English to Wolof.txt",
         "my_english_wolof_list (1).tsv",
         "wol.txt",
+        "EnglishToWolof.tsv",
+        "phrases-in-wolof.en-wo.tsv",
     ],
 )
 def test_a_files_name_gives_its_direction(load, name):

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -66,15 +65,13 @@ def delete(
     say(f"Deleted {run.path}.")
 
 
-def wait_while(
-    run: "Run", *states: str, patience: float = 30.0, unless: Callable[[], bool] = lambda: False
-) -> "Status":
+def wait_while(run: "Run", *states: str, patience: float = 30.0) -> "Status":
     """The run's status once it has left these states, and an ended worker has let go of it."""
     deadline = time.monotonic() + patience
     while True:
         status = run.status()
         leaving = not status.live and status.pid is not None
-        if not (status.state in states or leaving) or unless() or time.monotonic() > deadline:
+        if not (status.state in states or leaving) or time.monotonic() > deadline:
             show_progress("", None)
             return status
         if status.state == "preparing":
@@ -93,7 +90,7 @@ def _report(run: "Run", status: "Status", wanted: str) -> None:
 
 def _summary(run: "Run") -> dict[str, Any]:
     summary: dict[str, Any] = {"name": run.name, "state": "unreadable", "step": 0, "pid": None}
-    summary |= {"path": str(run.path), "arch": None, "corpus": None, "dev_bleu": None}
+    summary |= {"path": str(run.path), "arch": None, "corpus": None, "dev_bleu": None, "notes": []}
     try:
         run.manifest()
         status, corpus = run.status(), run.corpus()
@@ -105,6 +102,7 @@ def _summary(run: "Run") -> dict[str, Any]:
             "corpus": corpus and corpus.name,
             "dev_bleu": status.dev_bleu,
             "message": status.message,
+            "notes": corpus.notes if corpus else [],
         }
     except (UserError, OSError) as error:
         return summary | {"message": str(error)}
@@ -125,3 +123,5 @@ def _print_table(found: list[dict[str, Any]]) -> None:
     for run in found:
         if run["state"] in ("failed", "unreadable"):
             warn(f"{run['name']}: {run['message']}")
+    if noted := ", ".join(run["name"] for run in found if run["notes"]):
+        warn(f"Warnings about the corpus of {noted}: see `attentui attach`, or `runs --json`.")

@@ -6,8 +6,6 @@ import io
 from collections.abc import Iterator
 from contextlib import suppress
 
-from engine.errors import UserError
-
 _BYTES_AT_ONCE = 1 << 19
 
 
@@ -21,12 +19,11 @@ def arrived_lines(
     stream: io.BufferedIOBase, longest: int, encoding: str | None = None
 ) -> Iterator[list[str]]:
     """Only a line feed ends a line. One over `longest` comes cut, but still over `longest`."""
+    from engine.corpus.encoding import check_encoding
+
+    check_encoding(encoding)
     chunk = stream.read1(_BYTES_AT_ONCE)
     marked = "utf-16" if chunk[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-    try:
-        "".encode(encoding or marked)
-    except LookupError:
-        raise UserError(f"There is no encoding '{encoding}'. Try utf-8 or cp1252.") from None
     decoder = codecs.getincrementaldecoder(encoding or marked)(errors="replace")
     unended = ""
     while chunk:

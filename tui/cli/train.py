@@ -1,7 +1,6 @@
 """`attentui train` and `attentui resume`."""
 
 import json
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -100,8 +99,6 @@ def train(
             train_here(run)
             return
         launch(run)
-        if detach:
-            _warn_of_corpus(run)
         _watch(run, detach, runs_dir, ascii_only)
         if not detach and run.never_began():
             raise UserError(run.status().message)
@@ -150,9 +147,7 @@ def resume(
         train_here(run, changes)
     else:
         launch(run, changes)
-        if detach:
-            _warn_of_corpus(run)
-        elif (status := wait_while(run, "preparing", patience=600)).state == "failed":
+        if not detach and (status := wait_while(run, "preparing", patience=600)).state == "failed":
             raise UserError(status.message)
         _watch(run, detach, runs_dir, ascii_only)
 
@@ -166,20 +161,11 @@ def _in_foreground(plain: bool, detach: bool) -> bool:
     return not detach and (plain or launched_as_rank or not is_interactive())
 
 
-def _warn_of_corpus(run: "Run") -> None:
-    """Wait until the worker has read the corpus, which may turn out to be unusable."""
-    status = wait_while(run, "preparing", patience=math.inf, unless=run.corpus_file.exists)
-    if corpus := run.corpus():
-        for note in corpus.notes:
-            warn(note)
-    elif status.state in ("failed", "dead"):
-        raise UserError(status.message)
-
-
 def _watch(run: "Run", detach: bool, runs_dir: Path | None, ascii_only: bool) -> None:
     if detach:
         say(run.name)
         warn(f"Training in the background. Watch it with: attentui attach {address(run)}")
+        warn("Any warnings about its corpus will be there, and `attentui runs` will say so.")
     else:
         open_on([run], runs_dir, ascii_only)
 

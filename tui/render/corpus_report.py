@@ -65,10 +65,8 @@ def _facts(corpus: Corpus) -> list[tuple[str, Text]]:
 
 
 def _describe(drop: Dropped, name_file: bool) -> str:
-    lines = ", ".join(map(str, drop.lines)) + (", ..." if drop.count > len(drop.lines) else "")
-    where = f" of {drop.file}" if name_file else ""
-    at = f": line{'s' * (drop.count > 1)} {lines}" if drop.lines else ""
-    return f"{drop.count:,} {_REASONS[drop.reason]}{at}{where}"
+    file = f" of {drop.file}" if name_file else ""
+    return f"{drop.count:,} {_REASONS[drop.reason]}: {drop.where}{file}"
 
 
 def _chart(histogram: Histogram, language: str, block: str, width: int) -> Text:

@@ -28,7 +28,8 @@ _OTHER_WORDS |= {"note", "notes", "comment", "comments", "date", "domain", "cate
 LABELS = _TEXT_WORDS | _OTHER_WORDS
 # These are as likely to be entries in a word list, so they count only in a row full of labels.
 _SIDE_WORDS = {"front", "back", "term", "definition", "meaning", "expression", "from", "to"}
-_SIDE_WORDS |= {"reference", "response", "completion", "side", "field", "sent"}
+_SIDE_WORDS |= {"reference", "response", "completion", "side", "field", "sent", "ref"}
+_SIDE_WORDS |= {"inputs", "targets", "outputs", "sources", "translations", "unnamed"}
 _METADATA_WORDS = {"key", "tag", "tags", "title", "topic", "context", "speaker", "label"}
 _METADATA_WORDS |= {"description", "genre", "file", "path", "audio"}
 
@@ -53,7 +54,9 @@ def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
     labels = [cell for cell in fresh if _is_label(cell, LABELS | _SIDE_WORDS | _METADATA_WORDS)]
     rest = [_tag(cell) for cell in filled if cell not in labels]
     is_language = is_common if any(_is_label(cell, LABELS) for cell in labels) else is_unmistakable
-    return bool(labels) and all(tag and is_language(tag) for tag in rest)
+    return bool(labels) and all(
+        tag and (is_language(tag) or language_named(tag) in UNKNOWN) for tag in rest
+    )
 
 
 def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None) -> bool:
@@ -62,6 +65,13 @@ def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None)
     asked = set(map(base_language, wanted or ()))
     if asked and asked <= languages:
         return True
+    if len(cells) == 2 and not _are_sentences(others):
+        # In a word list, "at, en" and "Ancient Greek, griego antiguo" are entries.
+        sure = sum(map(is_unmistakable, tags))
+        lower_case = sum(cell[0].islower() for cell in cells)
+        both_named = len(tags) == 2 and (sure == 2 or not asked)
+        if not sure or lower_case == 1 or (lower_case and not both_named):
+            return False
     # "English, Inglés" names one language twice, so it is a sentence and its translation.
     if len(languages) < 2 and len({tag.lower() for tag in tags if re.fullmatch(CODE, tag)}) < 2:
         # The other language may go by a name that the library lacks, as in "Spanish, Wixarika".
@@ -73,8 +83,6 @@ def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None)
     if any(map(is_unmistakable, tags)):
         return True
     # What is left could be words, such as "sun, sol" or "my, mi".
-    if asked and not asked & languages and not _are_sentences(others):
-        return False
     if any(tag.istitle() for tag in tags) and (asked or max(map(len, tags)) > 2):
         return False
     return sum(map(is_common, tags)) > 1
@@ -83,7 +91,8 @@ def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None)
 def might_be_header(cells: Cells, others: Sequence[Cells]) -> bool:
     """Whether a first row that was taken as a pair looks like two names."""
     short = all(re.fullmatch(r"[^\s.!?。？！]+( \w+)?", cell.strip()) for cell in cells)
-    return short and (all(map(_tag, cells)) or _are_sentences(others))
+    named = all(map(_tag, cells)) or any(map(is_pivot, cells))
+    return short and (named or _are_sentences(others))
 
 
 def _are_sentences(rows: Sequence[Cells]) -> bool:
@@ -107,6 +116,7 @@ def choose_columns(
         return source, target, options.languages or named
 
     columns = [[row[i].strip() for row in sample if i < len(row)] for i in range(width)]
+    hint = _languages_in_cells(header, columns, where) or hint
     filled = [i for i in range(width) if any(columns[i])]
     if len(filled) == 2 and not any(words_in(header[i]) & _OTHER_WORDS for i in filled):
         prose = [i for i in filled if not all(map(CREDIT.match, filter(None, columns[i])))]
@@ -138,6 +148,23 @@ def choose_columns(
         tags = {i: tags.get(i, tag) for i, tag in zip(prose, hint or UNKNOWN, strict=True)}
     source, target, languages = choose_languages(list(tags.values()), options.languages, where)
     return list(tags)[source], list(tags)[target], languages
+
+
+def _languages_in_cells(header: Cells, columns: Sequence[Cells], where: str) -> list[str]:
+    """The source's and the target's language, if columns such as "source_lang" give them."""
+    by_role = {
+        language_named(word): {base_language(cell) for cell in column if cell}
+        for name, column in zip(header, columns, strict=True)
+        for word in words_in(name)
+        if words_in(name) & {"lang", "language"} and all(map(language_named, filter(None, column)))
+    }
+    sides = [by_role.get(role, set()) for role in UNKNOWN]
+    if all(sides) and max(map(len, sides)) > 1:
+        raise UserError(
+            f"The rows of {where} go in several directions, going by their language columns.\n"
+            "Keep the rows of one direction, or give --columns to read them all as they are."
+        )
+    return [side.pop() for side in sides] if all(sides) else []
 
 
 def _unclear_columns(header: Cells, sample: Sequence[Cells], where: str) -> str:

@@ -47,7 +47,7 @@ def read_dlstudio(file: File, options: Options) -> Reading:
         return number, Reason.MALFORMED
 
     rows = (row(number, entry) for number, entry in enumerate(entries.values(), 1))
-    return Reading("DLStudio archive", encoding, languages, rows)
+    return Reading((file.name,), "DLStudio archive", encoding, languages, rows)
 
 
 def _handler(opcode: pickletools.OpcodeInfo) -> Callable[[Any], None]:

@@ -14,7 +14,6 @@ from engine.corpus.languages import UNKNOWN, is_common, is_unmistakable, languag
 from engine.corpus.records import Options, Reading, Reason, Row
 from engine.errors import UserError
 
-NESTED = "nested JSON (lines count its outer records)"
 _MAX_KEYS = 1000
 _MAX_DEPTH = 10
 # A raw tab or NUL in a string, or a comma after the last value, is not JSON but leaves no doubt.
@@ -47,8 +46,7 @@ def read_json(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
             f"Found no JSON records of text in {text.name}. Each line should be a whole record, "
             'such as {"en": "Hello", "es": "Hola"}.'
         )
-    written = list(dict.fromkeys(key for fields in sample for key in fields))[:_MAX_KEYS]
-    keys = written
+    keys = list(dict.fromkeys(key for fields in sample for key in fields))[:_MAX_KEYS]
     if sum(map(is_common, keys)) > 1:  # Keys come in any order.
         keys = usual_order(keys, hint[0] if hint else None)
     table = [[fields.get(key, "") for key in keys] for fields in sample]
@@ -66,18 +64,17 @@ def read_json(text: TextFile, hint: Sequence[str], options: Options) -> Reading:
     def rows() -> Iterator[Row]:
         for number, line in enumerate(records(), 1):
             record = _parse(line)
-            for fields in (list(_nested_pairs(record, options)) if nested else []) or [
-                _fields(record)
-            ]:
+            inner = list(_nested_pairs(record, options)) if nested else []
+            for fields in inner or [_fields(record)]:
                 if fields:
                     yield number, (fields.get(source, ""), fields.get(target, ""))
                 else:
                     yield number, Reason.MALFORMED if line.strip() else Reason.EMPTY
 
     kind = "JSON Lines" if listed is None else "JSON list (lines count its records)"
-    described = f"{NESTED if nested else kind}, keys {source} and {target}"
-    swapped = written.index(source) > written.index(target)
-    return Reading(described, text.encoding, languages, rows(), text.notes, written, swapped)
+    kind = "nested JSON (lines count its outer records)" if nested else kind
+    described = f"{kind}, keys {source} and {target}"
+    return Reading((text.name,), described, text.encoding, languages, rows(), text.notes)
 
 
 def _listed_records(text: TextFile) -> list[msgspec.Raw]:
@@ -112,11 +109,8 @@ def _is_pair(fields: dict[str, str], options: Options) -> bool:
 
 
 def _nested_pairs(value: object, options: Options, depth: int = 0) -> Iterator[dict[str, str]]:
-    if (
-        isinstance(value, dict)
-        and _is_pair(fields := _fields(value), options)
-        and any(fields.values())
-    ):
+    fields = _fields(value) if isinstance(value, dict) else {}
+    if any(fields.values()) and _is_pair(fields, options):
         yield fields
     elif depth < _MAX_DEPTH:
         for child in _children(value):

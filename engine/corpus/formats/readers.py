@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 
-from engine.corpus.downloads import tatoeba_edition
 from engine.corpus.files import TextFile
 from engine.corpus.formats.dlstudio import is_dlstudio_archive, read_dlstudio
 from engine.corpus.formats.json_lines import is_json, read_json
 from engine.corpus.formats.tables import read_table
 from engine.corpus.formats.tmx import read_tmx
-from engine.corpus.languages import UNKNOWN, base_language, choose_languages
+from engine.corpus.languages import UNKNOWN, base_language, choose_languages, language_named
 from engine.corpus.layout import Layout, Part, refuse_other_format
 from engine.corpus.records import OneSided, Options, Reading, Reason, Row
 from engine.errors import UserError
@@ -65,29 +64,22 @@ def _read_part(part: Part, options: Options, progress: Progress) -> Reading:
     if is_dlstudio_archive(file):
         return read_dlstudio(file, options)
     refuse_other_format(file.name, file.suffix)
-    text = TextFile(
-        file, options.encoding, progress, [*map(base_language, options.languages or part.languages)]
-    )
+    spoken = [*map(base_language, options.languages or part.languages)]
+    text = TextFile(file, options.encoding, progress, spoken)
     if not text.head:
         raise UserError(f"{file.name} is empty. It should have a sentence pair on each line.")
     if file.suffix in (".tmx", ".xml") or text.head.lstrip().startswith(("<?xml", "<tmx")):
         refuse_other_format(file.name, ".xliff" if "<xliff" in text.head else "")
         refuse_other_format(file.name, ".sgm" if "<seg id=" in text.head else "")
         return read_tmx(text, options)
-    reading = (read_json if is_json(text) else read_table)(text, part.languages, options)
-    if reading.swapped and not (reading.header or options.columns or tatoeba_edition(file)):
-        note = (
-            f"Going by its path, {file.name} has {' and then '.join(part.languages)}, so its "
-            "columns were swapped. If the source comes first, choose them with --columns."
-        )
-        return replace(reading, notes=(*reading.notes, note))
-    return reading
+    return (read_json if is_json(text) else read_table)(text, part.languages, options)
 
 
 def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
     _, _, languages = choose_languages(part.languages, options.languages, part.name)
-    source = TextFile(part.files[0], options.encoding, progress, [base_language(languages[0])])
-    target = TextFile(part.files[1], options.encoding, silent, [base_language(languages[1])])
+    spoken = tuple(map(base_language, languages))
+    source = TextFile(part.files[0], options.encoding, progress, spoken[:1])
+    target = TextFile(part.files[1], options.encoding, silent, spoken[1:])
     for text in (source, target):
         if not text.head.strip():
             raise OneSided(f"{text.name} is empty. It should have a sentence on each line.")
@@ -101,8 +93,11 @@ def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
     def rows() -> Iterator[Row]:
         for number, (left, right) in enumerate(zip_longest(source.lines(), target.lines()), 1):
             if left is not None and right is not None:
-                is_markup = "<" in left and _is_same_tag(left, right)
-                yield number, Reason.MARKUP if is_markup else (left, right)
+                if number == 1 and (language_named(left), language_named(right)) == spoken:
+                    yield number, Reason.HEADING
+                else:
+                    is_markup = "<" in left and _is_same_tag(left, right)
+                    yield number, Reason.MARKUP if is_markup else (left, right)
             elif (left or right or "").strip():  # Blank lines at the end shift nothing.
                 raise UserError(
                     f"{source.name} has {sum(1 for _ in source.lines()):,} lines but "
@@ -111,7 +106,8 @@ def _read_aligned(part: Part, options: Options, progress: Progress) -> Reading:
                 )
 
     encoding = " and ".join(dict.fromkeys([source.encoding, target.encoding]))
-    return Reading("line-aligned files", encoding, languages, rows(), source.notes + target.notes)
+    files, notes = (source.name, target.name), source.notes + target.notes
+    return Reading(files, "line-aligned files", encoding, languages, rows(), notes)
 
 
 def _is_same_tag(left: str, right: str) -> bool:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import dropwhile, islice
 
+from engine.corpus.downloads import tatoeba_edition
 from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
 from engine.corpus.formats.columns import CREDIT, Cells, choose_columns, is_header, might_be_header
 from engine.corpus.records import OneSided, Options, Reading, Reason, Row
@@ -64,8 +65,13 @@ def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading
             f"The first row of {text.name} was read as a pair. If it is a header, give its "
             "source's and target's names to --columns.",
         )
+    if source > target and not (header or options.columns or tatoeba_edition(text.file)):
+        notes += (
+            f"Going by its path, {text.name} has {' and then '.join(hint)}, so its columns were "
+            "swapped. If the source comes first, choose them with --columns.",
+        )
     described = f"{_FORMATS[delimiter]}, columns {source + 1} and {target + 1}"
-    return Reading(described, text.encoding, languages, rows(), notes, header, source > target)
+    return Reading((text.name,), described, text.encoding, languages, rows(), notes)
 
 
 def _width(cells: Cells) -> int:
