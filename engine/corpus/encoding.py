@@ -48,13 +48,12 @@ def detect_encoding(sample: bytes, languages: Collection[str], name: str) -> str
     # Ids, markup, repeats and the English side would drown the cells that tell code pages apart.
     cells = dict.fromkeys(re.split(rb'[\t\n\r<>",;]|\d+', sample))
     evidence = b" ".join(cell for cell in cells if not cell.isascii())
-    spelled_right = _pages_that_spell(evidence, candidates, spoken)
+    spelled_right = {} if may_be_western else _pages_that_spell(evidence, candidates, spoken)
     found = _detect(evidence, list(spelled_right) or candidates)
     is_western = found and sample.decode(found, "replace") == western
     is_long = sum(byte > 127 for byte in evidence) >= _ENOUGH_BYTES
-    # A few letters are trusted in the commonest code page or, failing that, if they have no rival.
-    is_plain = is_western if may_be_western else len(set(spelled_right.values())) == 1
-    if found and (is_long or is_plain):
+    has_no_rival = len(set(spelled_right.values())) == 1
+    if found and (is_long or has_no_rival or (is_western and may_be_western)):
         return "Windows-1252" if is_western else found
     found = found or "cp1252"
     raise UserError(
