@@ -12,7 +12,7 @@ from pathlib import Path
 from engine.corpus.files import File, files_in
 from engine.errors import UserError
 from engine.progress import Progress
-from engine.system.files import replacing
+from engine.system.files import explaining_os_errors, replacing
 from engine.system.paths import cache_folder
 
 MAX_DOWNLOAD_BYTES = 100 * 1024**2
@@ -84,8 +84,13 @@ def fetch(name: str, progress: Progress) -> Path:
             f"{', '.join(missing)} from {download.address if several else download.address + file}"
             f" and put {'them' if len(missing) > 1 else 'it'} in {folder}"
         ) from None
-    for file, data in fetched.items():
-        _store(folder / file, data)
+    with explaining_os_errors(
+        f"Cannot save in {folder}", "Set ATTENTUI_CACHE to a folder with room."
+    ):
+        for file, data in fetched.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            with replacing(folder / file) as scratch:
+                scratch.write_bytes(data)
     return folder if several else folder / next(iter(download.files))
 
 
@@ -105,17 +110,6 @@ def _get(url: str, task: str, progress: Progress) -> bytes:
     except HTTPException as error:
         raise OSError("the connection broke off") from error
     return bytes(data)
-
-
-def _store(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
-            scratch.write_bytes(data)
-    except OSError as error:
-        raise UserError(
-            f"Cannot save {path}: {error.strerror}. Set ATTENTUI_CACHE to a folder with room."
-        ) from None
 
 
 def tatoeba_edition(file: File) -> str | None:

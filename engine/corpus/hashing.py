@@ -6,11 +6,10 @@ spelled as format 1 spelled them, so that the hashes in those runs still match.
 
 import hashlib
 import re
-from pathlib import Path
 
 from engine.corpus.files import File
 from engine.corpus.languages import CODE, base_language, fold, language_named, split_languages
-from engine.corpus.layout import GRAMMAR_FILES, Layout, Part
+from engine.corpus.layout import Layout, Part
 from engine.corpus.records import Options
 
 # The languages that format 1 recognised. It kept any other as it was spelled.
@@ -27,28 +26,21 @@ _FORMAT_1_SPELLINGS = re.compile(
 )
 
 
-def hash_grammar(folder: Path, langs: str | None, options: Options) -> str:
-    paths = [folder / name for name in GRAMMAR_FILES]
-    return _hash(langs, options, [File(path).sha256() for path in paths if path.exists()])
-
-
-def hash_files(layout: Layout, langs: str | None, options: Options) -> str:
-    wanted = _format_1_langs(langs)
-    contents: list[object] = [
-        (split, _format_1_languages(part, wanted), [file.sha256() for file in part.files])
-        for split, part in layout.parts.items()
-    ]
-    for part in layout.parts.values():  # Format 1 did not turn English-Wolof.tsv round.
-        backwards = [*map(base_language, reversed(part.languages))]
-        if backwards == [*map(base_language, wanted or ())] != [] and not _format_1_languages(
-            part, wanted
-        ):
-            contents.append(backwards)
-    return _hash(langs, options, contents)
-
-
-def _hash(langs: str | None, options: Options, contents: object) -> str:
-    settings = _format_1_langs(langs), options.encoding, options.columns
+def hash_corpus(source: Layout | list[File], langs: str | None, options: Options) -> str:
+    """`source` is a list for a grammar's files."""
+    wanted = tuple(map(_format_1_tag, split_languages(langs))) if langs else None
+    contents: list[object] = []
+    if isinstance(source, list):
+        contents += map(File.sha256, source)
+    else:
+        for split, part in source.parts.items():
+            languages = _format_1_languages(part, wanted)
+            contents.append((split, languages, [file.sha256() for file in part.files]))
+            # A name such as English-Wolof.tsv meant nothing in format 1, but can now swap columns.
+            named = [*map(base_language, part.languages)]
+            if wanted and not languages and named[::-1] == [*map(base_language, wanted)]:
+                contents.append(named)
+    settings = wanted, options.encoding, options.columns
     return hashlib.sha256(ascii((settings, contents)).encode()).hexdigest()
 
 
@@ -71,10 +63,6 @@ def _format_1_tag(tag: str) -> str:
     return "_".join([_format_1_code(tag) or first, *subtags])
 
 
-def _format_1_langs(langs: str | None) -> tuple[str, ...] | None:
-    return tuple(map(_format_1_tag, split_languages(langs))) if langs else None
-
-
 def _format_1_languages(part: Part, wanted: tuple[str, ...] | None) -> tuple[str, ...]:
     if len(part.files) == 2:
         tags = tuple(map(_format_1_tag, part.languages))
@@ -85,6 +73,5 @@ def _format_1_languages(part: Part, wanted: tuple[str, ...] | None) -> tuple[str
         known = _format_1_code(part.stem) or f"{part.stem}-eng" in f"{file.path}/{file.member}"
         return ("en", part.stem) if known else ()
     named = re.findall(r"(?<![^._])([a-z]{2})-([a-z]{2})(?![^._])", file.name)
-    return next(
-        (p for p in named if p[0] != p[1] and all(map(_FORMAT_1_LANGUAGES.fullmatch, p))), ()
-    )
+    pairs = (p for p in named if p[0] != p[1] and all(map(_FORMAT_1_LANGUAGES.fullmatch, p)))
+    return next(pairs, ())

@@ -18,7 +18,7 @@ UNKNOWN: Pair = ("src", "tgt")
 CODE = r"[A-Za-z]{2,3}(?:[-_][A-Z][a-z]{3})?(?:[-_](?:[A-Za-z]{2}|\d{3}))?"
 _ROLES = dict.fromkeys(["src", "source", "original", "input"], "src")
 _ROLES |= dict.fromkeys(["tgt", "trg", "target", "translation", "translated", "output"], "tgt")
-# Most corpora have one of these on a side, and their codes are unlikely as a first word.
+# Most corpora have one of these on a side, so these codes are trusted more than others.
 _PIVOTS = ("en", "es", "fr", "ru", "zh")
 
 
@@ -214,15 +214,12 @@ def _position(wanted: str, found: Sequence[str], where: str) -> int | None:
     code, bases = base_language(wanted), list(map(base_language, found))
     # Ayacucho Quechua, quy, is often just called Quechua, qu.
     broader = {rare: common for rare, common in MACROLANGUAGES.items() if len(rare) == 3}
-    matches = (
-        [i for i, tag in enumerate(found) if _tidy(tag) == wanted]
-        or [i for i, base in enumerate(bases) if base == code]
-        or [
-            i
-            for i, base in enumerate(bases)
-            if broader.get(code) == base or broader.get(base) == code
-        ]
-    )
+    exact = [i for i, tag in enumerate(found) if _tidy(tag) == wanted]
+    same = [i for i, base in enumerate(bases) if base == code]
+    akin = [
+        i for i, base in enumerate(bases) if base == broader.get(code) or code == broader.get(base)
+    ]
+    matches = exact or same or akin
     if len(matches) > 1:
         raise UserError(
             f"{where} has '{wanted}' more than once ({', '.join(found[i] for i in matches)}). "

@@ -6,9 +6,9 @@ from pathlib import Path
 from engine.corpus.assembly import assemble
 from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
 from engine.corpus.encoding import check_encoding
-from engine.corpus.files import explaining_failures
+from engine.corpus.files import File, explaining_failures
 from engine.corpus.formats.readers import read_parts
-from engine.corpus.hashing import hash_files, hash_grammar
+from engine.corpus.hashing import hash_corpus
 from engine.corpus.languages import choose_languages, parse_languages
 from engine.corpus.layout import GRAMMAR_FILES, Layout, aligned_files_beside, find_layout, is_prefix
 from engine.corpus.records import Corpus, Options, Reading
@@ -52,11 +52,12 @@ def fingerprint(
     progress: Progress = silent,
 ) -> str:
     """A hash of what `load_corpus` would read and how, wherever the files lie."""
-    options = _options(data, langs, encoding, columns)
-    langs = langs or (DOWNLOADS[data].langs if data in DOWNLOADS else None)
+    langs = langs or _usual_langs(data)
+    options = _options(langs, encoding, columns)
     if folder := _grammar_folder(data):
-        return hash_grammar(folder, langs, options)
-    return hash_files(_layout(data, options, progress), langs, options)
+        files = [File(folder / name) for name in GRAMMAR_FILES if (folder / name).exists()]
+        return hash_corpus(files, langs, options)
+    return hash_corpus(_layout(data, options, progress), langs, options)
 
 
 def load_corpus(
@@ -68,7 +69,7 @@ def load_corpus(
     progress: Progress = silent,
 ) -> Corpus:
     """Read DATA in the direction `langs`, such as "en-es". See docs/corpora.md."""
-    options = _options(data, langs, encoding, columns)
+    options = _options(langs or _usual_langs(data), encoding, columns)
     if folder := _grammar_folder(data):
         generated = {"train": _generate(folder, options)}
         return assemble(f"{folder.name} (synthetic)", generated, progress)
@@ -79,9 +80,11 @@ def load_corpus(
     return assemble(Path(locate(data)).name, readings, progress, [*notes, *layout.notes], edition)
 
 
-def _options(data: str, langs: str | None, encoding: str | None, columns: str | None) -> Options:
-    if not langs and data in DOWNLOADS:
-        langs = DOWNLOADS[data].langs
+def _usual_langs(data: str) -> str | None:
+    return DOWNLOADS[data].langs if data in DOWNLOADS else None
+
+
+def _options(langs: str | None, encoding: str | None, columns: str | None) -> Options:
     check_encoding(encoding)
     names = [name.strip() for name in columns.split(",")] if columns else []
     if columns and (len(names) != 2 or not all(names) or names[0] == names[1]):

@@ -21,8 +21,8 @@ from engine.progress import Progress
 
 _SEED = b"attentui split"  # Changing it would put old runs' training pairs in their test sets.
 _QUOTAS = {"dev": (1000, 0.05), "test": (2000, 0.10)}  # At most so many pairs, and such a share.
-# Where a group may go in place of a seen one, by its hash. Half always stay in training, so that
-# the few new pairs of a mostly seen corpus are not all held out.
+# A group's hash picks the split in which it may replace a group that the model has seen. Half can
+# replace none, so that the few new pairs of a mostly seen corpus are not all held out.
 _REPLACES = ("dev", "test", "test", "train", "train", "train")
 # Coarser than `sentence_key`, as it drops vowel signs too. That only makes some groups larger.
 _NOT_LETTERS = re.compile(r"[\W_]+")
@@ -42,7 +42,7 @@ def seeded_split(
     hashes = _sentence_hashes(pairs, progress)
     group_of = _groups(hashes)
     groups, sizes = np.unique(group_of, return_counts=True)
-    # A sprawling group would make a held-out set all about one sentence, so it stays in training.
+    # Large groups stay in training, or a held-out set would be mostly variants of one sentence.
     largest = max(np.sort(sizes)[(len(sizes) - 1) // 2], min(len(pairs) // 200, 50))
     small = np.flatnonzero(sizes <= largest)
     order = hashes[groups].sum(axis=1)

@@ -42,7 +42,7 @@ def without_rare_words(
     truecaser, target = tokenizer.truecaser, tokenizer.separate_target
     if truecaser.has_rare_words:
         truecaser = truecaser.keeping(common.words)
-        common.add_corpus(DataConfig(data=DEMO))  # its everyday words are nobody's secret
+        common.add_corpus(DataConfig(data=DEMO))  # the demo's words are public
 
     def screened(vocabulary: Vocabulary) -> Vocabulary:
         assert not isinstance(vocabulary, PublishedVocabulary)
@@ -85,7 +85,7 @@ class _CommonText:
         self.pieces: set[str] = set()
 
     def add_model(self, weights: Path, metadata: Metadata, data: str | None = None) -> bool:
-        """Count in the corpora of a model and its ancestors. False if one could not be found."""
+        """Add the corpora of a model and of its ancestors. False if one could not be found."""
         tokenizer, config = metadata.tokenizer, metadata.config
         init = config.training.init
         public = weights == find_weights(PRETRAINED) or (config.data.data in BUILT_IN and not init)

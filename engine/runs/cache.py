@@ -76,6 +76,6 @@ def _runs_of(entry: Path) -> list[Run]:
 
 
 def _link_name(run: Run) -> str:
-    """Tells a run from a later one in the same place."""
+    """Includes when the run was made, since a later run may take the same path."""
     identity = bytes(run.path.resolve()) + str(run.manifest().created).encode()
     return f"run-{hashlib.sha256(identity).hexdigest()[:16]}"

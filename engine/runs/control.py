@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from engine.runs import locks
 from engine.runs.cache import prune_cache
 from engine.runs.folder import Request, Run
 from engine.runs.registry import register
-from engine.system.files import write_json
+from engine.system.files import explaining_os_errors, write_json
 
 # What may change when a run is resumed: the rest would make it another run.
 RESUMABLE = (*BUDGETS, "data", "device", "devices", "precision", "threads", "accumulate")
@@ -124,15 +124,9 @@ def _ask(run: Run, request: Request | None) -> None:
         run.leave_request(request)
 
 
-@contextmanager
-def _writing(run: Run) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UserError(
-            f"Cannot write to {run.path}: {error.strerror}. "
-            "Check the disk's free space and the folder's permissions."
-        ) from error
+def _writing(run: Run) -> AbstractContextManager[None]:
+    remedy = "Check the disk's free space and the folder's permissions."
+    return explaining_os_errors(f"Cannot write to {run.path}", remedy)
 
 
 def _already_has_a_worker(run: Run) -> UserError:

@@ -28,7 +28,7 @@ _LONGEST_MESSAGE = 500  # characters; JSON spends up to 6 bytes on each
 
 
 class _Version(msgspec.Struct):
-    """All of run.json that a later format is bound to keep."""
+    """The one field of run.json that every format has."""
 
     format: int
 
@@ -137,7 +137,7 @@ class Run:
             os.close(descriptor)
 
     def _written_status(self) -> Status:
-        for _ in range(3):  # a read can meet a write halfway
+        for _ in range(3):  # the worker may be in the middle of a write
             with suppress(UserError):
                 return read_json(self.path / "status.json", Status) or Status()
             time.sleep(0.005)

@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-_TRIES, _PAUSE = 25, 0.02  # a viewer's look holds the lock too, for a moment
+_TRIES, _PAUSE = 25, 0.02  # `holder` takes the lock for a moment, so one try is not enough
 
 
 def acquire(path: Path) -> int | None:

@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from engine.importers.cache import canonical, converted, is_published
 from engine.runs.folder import Run, saved_settings
 from engine.runs.records import Manifest
 from engine.runs.tensorboard import require_tensorboard
-from engine.system.files import write_json
+from engine.system.files import explaining_os_errors, write_json
 from engine.system.paths import PRETRAINED, cache_folder, pretrained_folder, runs_folder
 from engine.system.trust import read_code, remember_as_own
 from engine.system.versions import FORMAT
@@ -41,24 +41,17 @@ def create_run(
     candidates = [name] if name else (f"{arch}-{number}" for number in itertools.count(1))
     versions = {package: metadata.version(package) for package in ("attentui", "torch")}
     manifest = Manifest(FORMAT, time.time(), settings, versions=versions)
-    try:
+    with explaining_os_errors(f"Cannot make a run in {folder}", "Choose a folder with --runs-dir."):
         folder.mkdir(parents=True, exist_ok=True)
-        for candidate in candidates:
-            with suppress(FileExistsError):
-                (folder / candidate).mkdir()
-                run = Run(folder / candidate)
-                try:
-                    if settings.get("parts"):
-                        run.code_file.write_text(read_code(settings["parts"]), "utf-8")
-                    write_json(run.manifest_file, manifest)
-                except OSError:
-                    shutil.rmtree(run.path)  # the name stays free
-                    raise
+        for run in (Run(folder / candidate) for candidate in candidates):
+            with suppress(FileExistsError), ExitStack() as undo:
+                run.path.mkdir()
+                undo.callback(shutil.rmtree, run.path)  # so that the name stays free
+                if settings.get("parts"):
+                    run.code_file.write_text(read_code(settings["parts"]), "utf-8")
+                write_json(run.manifest_file, manifest)
+                undo.pop_all()
                 return run
-    except OSError as error:
-        raise UserError(
-            f"Cannot make a run in {folder}: {error.strerror}. Choose a folder with --runs-dir."
-        ) from error
     raise UserError(f"The name {name} is taken in {folder}. Choose another, or resume that run.")
 
 
@@ -145,9 +138,8 @@ def find_weights(model: str | Path, runs_dir: str | Path | None = None) -> Path:
 
 def list_runs(runs_dir: str | Path | None = None) -> list[Run]:
     """The runs in the runs folder, oldest first."""
-    return _oldest_first(
-        [Run(f.parent.resolve()) for f in runs_folder(runs_dir).glob("*/run.json")]
-    )
+    manifests = runs_folder(runs_dir).glob("*/run.json")
+    return sorted((Run(file.parent.resolve()) for file in manifests), key=_created)
 
 
 def live_runs() -> list[Run]:
@@ -161,7 +153,7 @@ def live_runs() -> list[Run]:
             if run.pid() is not None:  # it may have been resumed between the two looks
                 register(run)
                 runs.append(run)
-    return _oldest_first(runs)
+    return sorted(runs, key=_created)
 
 
 def register(run: Run) -> None:
@@ -180,13 +172,10 @@ def _expanded(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's raises on an unknown ~name
 
 
-def _oldest_first(runs: list[Run]) -> list[Run]:
-    def created(run: Run) -> float:
-        with suppress(UserError, OSError):
-            return run.manifest().created
-        return 0.0
-
-    return sorted(runs, key=created)
+def _created(run: Run) -> float:
+    with suppress(UserError, OSError):
+        return run.manifest().created
+    return 0.0
 
 
 def _check_name(name: str) -> None:

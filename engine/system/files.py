@@ -15,6 +15,14 @@ T = TypeVar("T")
 
 
 @contextmanager
+def explaining_os_errors(failure: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{failure}: {error.strerror}. {remedy}") from error
+
+
+@contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
     """A scratch path to write to, which becomes `path` only if the block succeeds.
 

@@ -73,7 +73,7 @@ class ProgressPrinter:
             self._say(f"Paused at step {status.step}. Go on: attentui resume {address(self._run)}")
         elif status.dev_step != previous.dev_step:
             self._say(progress_line(status, evaluated=True))
-        elif status.step > previous.step and self._due():
+        elif status.step > previous.step and self._is_time_for_a_line():
             self._last_printed = time.monotonic()
             self._say(progress_line(status, evaluated=False))
 
@@ -103,7 +103,7 @@ class ProgressPrinter:
         if status.message:
             warn(status.message)
 
-    def _due(self) -> bool:
+    def _is_time_for_a_line(self) -> bool:
         """Whether to print a progress line now. The longer the run, the longer the gaps."""
         now = time.monotonic()
         gap = min((now - self._began) / 20, _MOST_SECONDS_BETWEEN_LINES)

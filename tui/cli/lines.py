@@ -1,4 +1,4 @@
-"""Read lines in batches of whatever has arrived: a file goes fast, and a conversation flows."""
+"""Read lines in batches of whatever has arrived: many from a file, or one from a live pipe."""
 
 import codecs
 import fcntl
@@ -18,7 +18,7 @@ def widen_pipe(stream: io.BufferedIOBase) -> None:
 def arrived_lines(
     stream: io.BufferedIOBase, longest: int, encoding: str | None = None
 ) -> Iterator[list[str]]:
-    """Only a line feed ends a line. One over `longest` comes cut, but still over `longest`."""
+    """Only a line feed ends a line. An endless line is cut, but stays longer than `longest`."""
     from engine.corpus.encoding import check_encoding
 
     check_encoding(encoding)

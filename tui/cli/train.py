@@ -103,7 +103,7 @@ def train(
         if not detach and run.never_began():
             raise UserError(run.status().message)
     except UserError:
-        if run.never_began():  # nothing is lost, and the corrected command can have the name
+        if run.never_began():  # free its name for the corrected command
             delete(run)
         raise
 
@@ -147,7 +147,8 @@ def resume(
         train_here(run, changes)
     else:
         launch(run, changes)
-        if not detach and (status := wait_while(run, "preparing", patience=600)).state == "failed":
+        status = run.status() if detach else wait_while(run, "preparing", patience=600)
+        if status.state == "failed":
             raise UserError(status.message)
         _watch(run, detach, runs_dir, ascii_only)
 

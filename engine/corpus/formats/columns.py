@@ -47,16 +47,15 @@ def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
         return True
     if any(name[-1] in ".!?" for name in names):
         return False
-    # A label that the rows nearby repeat is data.
-    fresh = [cell for cell in filled if not any(cell in row for row in others)]
-    if len(filled) > 2 and any(_is_label(cell, LABELS) for cell in fresh):
+    # A label that recurs in the rows nearby is a value, not a column's name.
+    unique = [cell for cell in filled if not any(cell in row for row in others)]
+    if len(filled) > 2 and any(_is_label(cell, LABELS) for cell in unique):
         return True
-    labels = [cell for cell in fresh if _is_label(cell, LABELS | _SIDE_WORDS | _METADATA_WORDS)]
+    labels = [cell for cell in unique if _is_label(cell, LABELS | _SIDE_WORDS | _METADATA_WORDS)]
     rest = [_tag(cell) for cell in filled if cell not in labels]
     is_language = is_common if any(_is_label(cell, LABELS) for cell in labels) else is_unmistakable
-    return bool(labels) and all(
-        tag and (is_language(tag) or language_named(tag) in UNKNOWN) for tag in rest
-    )
+    named = (tag and (is_language(tag) or language_named(tag) in UNKNOWN) for tag in rest)
+    return bool(labels) and all(named)
 
 
 def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None) -> bool:
@@ -117,37 +116,39 @@ def choose_columns(
 
     columns = [[row[i].strip() for row in sample if i < len(row)] for i in range(width)]
     hint = _languages_in_cells(header, columns, where) or hint
-    filled = [i for i in range(width) if any(columns[i])]
-    if len(filled) == 2 and not any(words_in(header[i]) & _OTHER_WORDS for i in filled):
-        prose = [i for i in filled if not all(map(CREDIT.match, filter(None, columns[i])))]
-    else:
-        prose = [i for i in filled if _is_prose(columns[i])]
+    prose = _prose_columns(header, columns)
     mostly_filled = [i for i in prose if 2 * sum(map(bool, columns[i])) > len(sample)]
     likely = [i for i in mostly_filled if not words_in(header[i]) & _OTHER_WORDS]
     tags = _column_languages({i: header[i] for i in prose}, options.languages)
-    # Beside "en" and "es", a column called "source" says where the pair came from.
     spoken = {i: tag for i, tag in tags.items() if base_language(tag) not in UNKNOWN}
-    if len(spoken) > 1:
-        if not options.languages:  # Any other column of sentences may be a language too.
-            sizes = {i: len("".join(columns[i]).encode(errors="replace")) for i in prose}
-            least = min(sizes[i] for i in spoken) / 2
-            unnamed = [
-                i for i in likely if i not in tags and not words_in(header[i]) & _METADATA_WORDS
-            ]
-            if len(spoken) == 2 and any(sizes[i] > least for i in unnamed):
-                raise UserError(_unclear_columns(header, sample, where))
+
+    if len(spoken) > 1:  # Beside "en" and "es", a "source" column says where the pair came from.
+        # A third column with about as much text may be a language whose name is not known.
+        sizes = {i: len("".join(columns[i]).encode(errors="replace")) for i in prose}
+        others = [i for i in likely if i not in tags and not words_in(header[i]) & _METADATA_WORDS]
+        has_third = any(2 * sizes[i] > min(map(sizes.__getitem__, spoken)) for i in others)
+        if has_third and len(spoken) == 2 and not options.languages:
+            raise UserError(_unclear_columns(header, sample, where))
         tags = spoken
-    elif len(tags) > 1 and not spoken:
+    elif len(tags) > 1 and not spoken:  # The columns are called "source" and "target", or such.
         tags = dict(sorted(tags.items(), key=lambda item: base_language(item[1])))
         tags = dict(zip(tags, hint, strict=True)) if len(hint) == len(tags) else tags
-    elif len(tags) < 2:
+    elif len(tags) < 2:  # The header does not tell, so there must be just two to choose from.
         prose = likely if len(prose) > 2 else prose
         if len(prose) != 2:
-            error = OneSided if len(filled) == 1 else UserError
+            error = OneSided if sum(map(any, columns)) == 1 else UserError
             raise error(_unclear_columns(header, sample, where))
         tags = {i: tags.get(i, tag) for i, tag in zip(prose, hint or UNKNOWN, strict=True)}
     source, target, languages = choose_languages(list(tags.values()), options.languages, where)
     return list(tags)[source], list(tags)[target], languages
+
+
+def _prose_columns(header: Cells, columns: Sequence[Cells]) -> list[int]:
+    """The columns that hold sentences. If only two are filled, they may hold any text."""
+    filled = [i for i, column in enumerate(columns) if any(column)]
+    if len(filled) == 2 and not any(words_in(header[i]) & _OTHER_WORDS for i in filled):
+        return [i for i in filled if not all(map(CREDIT.match, filter(None, columns[i])))]
+    return [i for i in filled if _is_prose(columns[i])]
 
 
 def _languages_in_cells(header: Cells, columns: Sequence[Cells], where: str) -> list[str]:
@@ -180,14 +181,12 @@ def _column_languages(names: dict[int, str], wanted: Pair | None) -> dict[int, s
     tags, rare = {}, {}
     for i, name in names.items():
         name = name.strip()
-        tag = _tag(name) or (
-            name if base_language(name) in asked or re.fullmatch(CODE, name) else ""
-        )
-        if tag and (is_common(tag) or is_unmistakable(tag) or base_language(tag) in asked):
+        is_tag = base_language(name) in asked or re.fullmatch(CODE, name)
+        if not (tag := _tag(name) or (name if is_tag else "")):
+            continue
+        if is_common(tag) or is_unmistakable(tag) or base_language(tag) in asked:
             tags[i] = tag
-        elif (
-            tag and (language_named(tag) or len(tag) == 2) and not words_in(name) & _METADATA_WORDS
-        ):
+        elif (language_named(tag) or len(tag) == 2) and not words_in(name) & _METADATA_WORDS:
             rare[i] = tag
     if len(names) == 2:
         tags = {i: word for i, name in names.items() if (word := _mention(name))} | tags

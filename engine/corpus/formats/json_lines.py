@@ -16,7 +16,7 @@ from engine.errors import UserError
 
 _MAX_KEYS = 1000
 _MAX_DEPTH = 10
-# A raw tab or NUL in a string, or a comma after the last value, is not JSON but leaves no doubt.
+# Two slips are forgiven: a raw tab or NUL in a string, and a comma after the last value.
 _decode = json.JSONDecoder(strict=False).decode
 _TRAILING_COMMA = re.compile(r",\s*([\]}]+)$")
 _LIST_OF_RECORDS = re.compile(r"\s*\[\s*[\[{]")
@@ -103,9 +103,8 @@ def _is_pair(fields: dict[str, str], options: Options) -> bool:
     keys = [key for key in fields if language_named(key) and (key != "id" or len(fields) == 2)]
     spoken = [key for key in keys if language_named(key) not in UNKNOWN]
     roles = set(map(language_named, keys)) >= set(UNKNOWN)
-    return roles or (
-        len(spoken) > 1 and (any(map(is_unmistakable, spoken)) or all(map(is_common, spoken)))
-    )
+    sure = any(map(is_unmistakable, spoken)) or all(map(is_common, spoken))
+    return roles or (len(spoken) > 1 and sure)
 
 
 def _nested_pairs(value: object, options: Options, depth: int = 0) -> Iterator[dict[str, str]]:

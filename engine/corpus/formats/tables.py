@@ -14,7 +14,7 @@ from engine.errors import UserError
 
 SAMPLE_ROWS = 500
 _MAX_TITLE_ROWS = 10
-# The rarer a mark is inside sentences, the earlier it comes, since the first wins a tie.
+# In a tie the first separator wins, so those that are rare inside sentences come first.
 _FORMATS = {"\t": "TSV", "|": "CSV with bars", ";": "CSV with semicolons", ",": "CSV"}
 _ALIGNER_BARS = "|||"  # The separator in word aligners' files, which have no quoting.
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
@@ -124,7 +124,7 @@ def _find_header(sample: list[Record], options: Options) -> Record:
 
 
 def _quoted_by_a_spreadsheet(text: TextFile) -> bool:
-    """In a TSV a quote mark is text, unless all of them follow the rules of CSV unmistakably."""
+    """Whether a TSV's quote marks all follow the rules of CSV. Otherwise they are text."""
     lines = filter(str.strip, text.lines())
     from_next_quote = dropwhile(lambda line: '"' not in line, lines)
     sample = "\n".join([*islice(lines, SAMPLE_ROWS), *islice(from_next_quote, SAMPLE_ROWS), ""])
@@ -134,12 +134,12 @@ def _quoted_by_a_spreadsheet(text: TextFile) -> bool:
     quoted = [cell[1:-1] for cell in cells if cell[0] == '"']
     for_commas = all((cell[0] == '"') == ("," in cell) for cell in cells)
 
-    def shapes(rows: str) -> int:
+    def widths(rows: str) -> int:
         return len({line.count("\t") for line in rows.rstrip("\n").split("\n")})
 
     return (
         any('""' in cell for cell in quoted)
-        or shapes(re.sub(_QUOTED, "cell", sample)) < shapes(sample)  # Tabs or breaks in cells.
+        or widths(re.sub(_QUOTED, "cell", sample)) < widths(sample)  # Tabs or breaks in cells.
         or (len(quoted) > 4 and (for_commas or len(quoted) == len(cells)))
     )
 
