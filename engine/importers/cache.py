@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from engine.errors import UserError
-from engine.importers.files import SMALL_FILES, weight_files
+from engine.importers.files import names_in, needed_files
 from engine.progress import Progress
 from engine.system.paths import cache_folder
 
@@ -34,7 +34,7 @@ def converted_file(model: str | Path) -> Path:
     name = canonical(model)
     folder, stamps = Path(name), []
     if not name.startswith(HUB):
-        files = [*filter(Path.exists, map(folder.joinpath, SMALL_FILES)), *weight_files(folder)]
+        files = map(folder.joinpath, needed_files(names_in(folder)))
         stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return copies_folder() / _key(name) / f"{_key(_converter(), stamps)}.safetensors"
 
@@ -44,26 +44,28 @@ def converted(model: str | Path, progress: Progress | None = None) -> Path:
     name, path = canonical(model), converted_file(model)
     if path.exists():
         return path
-    from engine.importers.convert import convert
-    from engine.importers.hub import download
+    folder, label = Path(name), Path(name).name
+    if name.startswith(HUB):
+        from engine.importers.hub import download
 
-    from_hub = name.startswith(HUB)
-    folder = download(name.removeprefix(HUB), progress) if from_hub else Path(name)
+        folder, label = download(name.removeprefix(HUB), progress), name
+    if progress:
+        progress(f"Converting {label}", 0, None)
+    from engine.importers.convert import convert
+
     try:
         copies_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         with FileLock(copies_folder() / "lock"):
-            if not path.exists():
-                if progress:
-                    progress(f"Converting {name}", 0, None)
-                file = convert(folder, name if from_hub else folder.name)
-                shutil.rmtree(path.parent, ignore_errors=True)  # any older copy
+            if not path.exists():  # unless another process has just made it
+                file = convert(folder, label)
+                shutil.rmtree(path.parent, ignore_errors=True)  # an older copy, or half of one
                 path.parent.mkdir()
                 (path.parent / _ORIGIN).symlink_to(folder)
                 file.save(path)
     except OSError as error:
         raise UserError(
-            f"Cannot convert {name}: {error.strerror} ({error.filename}). "
-            "The copy goes in the cache, which ATTENTUI_CACHE moves."
+            f"Cannot keep a copy of {label} in {copies_folder()}: {error.strerror}. "
+            "ATTENTUI_CACHE moves the cache."
         ) from error
     return path
 

@@ -1,20 +1,21 @@
 """How a published model is told which way to translate: a prefix, or a tag on each side."""
 
 import json
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+import regex
 from msgspec.structs import replace
 
 from engine.corpus import Pair
 from engine.corpus.languages import UNKNOWN, base_language
 from engine.errors import UserError
+from engine.importers.families import Json
 from engine.model.file import Metadata, Origin
-from engine.text.published import PublishedVocabulary
+from engine.text.published import OPUS_TAG, PublishedVocabulary
 
-_NLLB_TAG = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
-_OPUS_TAG = re.compile(r">>.+<<")
+_T5 = "t5", "mt5"
+_NLLB_TAG = regex.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
 
 
 def usual_direction(origin: Origin) -> Pair | None:
@@ -38,16 +39,29 @@ def directed(metadata: Metadata, languages: Pair, learning: bool = False) -> Met
     source, target = languages
     prefixes: tuple[list[int], list[int]] = [], []
     if not isinstance(vocabulary, PublishedVocabulary):
-        tags: list[str] = []
-    elif origin.config["model_type"] in ("t5", "mt5"):
-        tags, prefixes = [], (vocabulary.encode([_t5_prefix(origin, languages, learning)])[0], [])
+        pass  # an export of a model that was trained here
+    elif origin.config["model_type"] in _T5:
+        prefixes = vocabulary.encode([_t5_prefix(origin, languages, learning)])[0], []
     elif tags := _tags(vocabulary, _NLLB_TAG):
         source_tag, target_tag = (_tag_for(each, tags, origin) for each in languages)
         prefixes = [vocabulary.ids[source_tag]], [vocabulary.ids[target_tag]]
-    elif tags := _tags(vocabulary, _OPUS_TAG):
+    elif tags := _tags(vocabulary, OPUS_TAG):
         prefixes = [vocabulary.ids[_tag_for(target, tags, origin)]], []
-    if own != UNKNOWN and not any(prefixes):
-        return metadata
+    if origin.config["model_type"] == "marian" or not any(prefixes):
+        # It translates only what it was made for, or else one language of a group.
+        usual = usual_direction(origin)
+        known = own if own != UNKNOWN or learning else usual or UNKNOWN
+        if known != UNKNOWN and not all(
+            base_language(known[side]) == base_language(languages[side])
+            or (side == 1 and any(prefixes))
+            or (usual and _is_group(usual[side]))
+            for side in (0, 1)
+        ):
+            if not learning:
+                alone = "-".join(known)
+                raise UserError(f"This model translates {alone} alone, not {source}-{target}.")
+            if not any(prefixes):
+                return metadata
     return replace(
         metadata,
         tokenizer=replace(tokenizer, source_prefix=prefixes[0], target_prefix=prefixes[1]),
@@ -61,14 +75,44 @@ def needs_direction(metadata: Metadata) -> bool:
     vocabulary = metadata.tokenizer.source
     if not isinstance(vocabulary, PublishedVocabulary) or metadata.tokenizer.source_prefix:
         return False
-    return bool(_tags(vocabulary, _NLLB_TAG) or _tags(vocabulary, _OPUS_TAG))
+    return bool(_tags(vocabulary, _NLLB_TAG) or _tags(vocabulary, OPUS_TAG))
+
+
+def typed_prefix(metadata: Metadata) -> str:
+    """What a user of `transformers` must put before each sentence. It adds NLLB's tags itself."""
+    tokenizer = metadata.tokenizer
+    text = "" if tokenizer.target_prefix else tokenizer.source.decode(tokenizer.source_prefix)
+    return text and f"{text} "
+
+
+def direction_settings(metadata: Metadata) -> tuple[Json, Json]:
+    """What an export's config and its tokenizer's must say for `usual_direction` to be this one."""
+    origin, tokenizer, facts = metadata.origin, metadata.tokenizer, metadata.corpus
+    source, target = facts.source_language, facts.target_language
+    if origin is None or not tokenizer.is_published or (source, target) == UNKNOWN:
+        return {}, {}
+    tags = [tokenizer.source.pieces[i] for i in tokenizer.source_prefix + tokenizer.target_prefix]
+    if tokenizer.target_prefix:
+        return {}, {"src_lang": tags[0], "tgt_lang": tags[1]}
+    if origin.config["model_type"] in _T5:
+        prefix = _t5_prefix(origin, (source, target), learning=True) + " "
+        own = {f"translation_{source}_to_{target}": {"prefix": prefix}}
+        return {"task_specific_params": own | (origin.config.get("task_specific_params") or {})}, {}
+    return {}, {"source_lang": source, "target_lang": tags[0].strip("<>") if tags else target}
+
+
+def _is_group(code: str) -> bool:
+    """OPUS-MT has models for groups such as roa, mul, ROMANCE and fr+es+it."""
+    from langcodes import Language, tag_is_valid
+
+    return not tag_is_valid(code) or Language.get(code).display_name().endswith("languages")
 
 
 def _t5_tasks(origin: Origin) -> dict[Pair, str]:
     return {
         (found[1], found[2]): task.get("prefix", "")
         for name, task in (origin.config.get("task_specific_params") or {}).items()
-        if (found := re.fullmatch(r"translation_(\w+)_to_(\w+)", name))
+        if (found := regex.fullmatch(r"translation_(\w+)_to_(\w+)", name))
     }
 
 
@@ -87,7 +131,7 @@ def _t5_prefix(origin: Origin, languages: Pair, learning: bool) -> str:
     return f"translate {source} to {target}:"
 
 
-def _tags(vocabulary: PublishedVocabulary, pattern: re.Pattern[str]) -> list[str]:
+def _tags(vocabulary: PublishedVocabulary, pattern: regex.Pattern[str]) -> list[str]:
     return list(filter(pattern.fullmatch, vocabulary.pieces))
 
 

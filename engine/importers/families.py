@@ -9,18 +9,23 @@ import re
 from pathlib import Path
 from typing import Any, Protocol
 
-from engine.config.schema import Settings
+from engine.config.schema import LONGEST_SENTENCE, ModelConfig, Settings
 from engine.errors import UserError
 from engine.system.files import read_json
 
 Json = dict[str, Any]
+TABLES = "source_embedding.table.weight", "target_embedding.table.weight", "output.weight"
 
 
 class Family(Protocol):
     sines_first: bool  # its positions are all the sines, then all the cosines; ours alternate
+    shared: str  # its name for the table that is tied
 
     def settings(self, config: Json) -> Settings:
         """The model's shape, apart from which tables are tied."""
+
+    def config(self, model: ModelConfig, kind: str) -> Json:
+        """The reverse of `settings`, for an export."""
 
     def scales(self, config: Json) -> tuple[float, float]:
         """What it multiplies the embeddings by, and the decoder's output."""
@@ -38,6 +43,8 @@ def read_config(folder: Path, name: str) -> Json:
 
 def family_of(config: Json, name: str) -> Family:
     kind = config.get("model_type")
+    if config.get("quantization_config"):
+        raise UserError(f"{name} is quantised, which cannot be opened. Name the original model.")
     if kind in ("t5", "mt5"):
         return T5()
     if kind in ("marian", "m2m_100", "pegasus"):
@@ -51,7 +58,7 @@ def family_of(config: Json, name: str) -> Family:
 class Fairseq:
     """Marian, M2M-100 and Pegasus, which all have fairseq's names."""
 
-    sines_first = True
+    sines_first, shared = True, "model.shared.weight"
     ACTIVATIONS = (("relu", "relu"), ("gelu", "gelu"), ("swish", "silu"), ("silu", "silu"))
     _NAMES = (
         (r"^(en|de)coder\.(\d+)", r"model.\1coder.layers.\2"),
@@ -66,6 +73,8 @@ class Fairseq:
         (r"^source_embedding\.table", "model.encoder.embed_tokens"),
         (r"^target_embedding\.table", "model.decoder.embed_tokens"),
         (r"^output\.weight", "lm_head.weight"),
+        (r"^source_embedding\.positions", "model.encoder.embed_positions"),
+        (r"^target_embedding\.positions", "model.decoder.embed_positions"),
         (r"^output\.bias", "final_logits_bias"),
     )
 
@@ -88,6 +97,21 @@ class Fairseq:
             "max_length": config.get("max_position_embeddings", 512),
         }
 
+    def config(self, model: ModelConfig, kind: str) -> Json:
+        config = {
+            "d_model": model.d_model,
+            "encoder_layers": model.encoder_layers,
+            "decoder_layers": model.decoder_layers,
+            "activation_function": model.activation,
+            "max_position_embeddings": LONGEST_SENTENCE,
+            "tie_word_embeddings": model.tie_embeddings and model.output_is_tied,
+        }
+        for stack in ("encoder", "decoder"):
+            config |= {f"{stack}_attention_heads": model.heads, f"{stack}_ffn_dim": model.d_ff}
+        if kind == "marian":
+            config["share_encoder_decoder_embeddings"] = model.tie_embeddings
+        return config
+
     def scales(self, config: Json) -> tuple[float, float]:
         scaled = config.get("scale_embedding", config["model_type"] == "m2m_100")
         return math.sqrt(config["d_model"]) if scaled else 1.0, 1.0
@@ -97,7 +121,7 @@ class Fairseq:
 
 
 class T5:
-    sines_first = False
+    sines_first, shared = False, "shared.weight"
     ACTIVATIONS = (
         *(("relu", "relu"), ("gelu", "gelu"), ("silu", "silu")),
         *(("gated-gelu", "geglu"), ("gated-silu", "swiglu")),
@@ -140,8 +164,24 @@ class T5:
             "max_length": config.get("n_positions", 512),
         }
 
+    def config(self, model: ModelConfig, kind: str) -> Json:
+        tied = model.tie_embeddings and model.output_is_tied
+        return {
+            "d_model": model.d_model,
+            "d_ff": model.d_ff,
+            "d_kv": model.head_width,
+            "num_heads": model.heads,
+            "num_layers": model.encoder_layers,
+            "num_decoder_layers": model.decoder_layers,
+            "feed_forward_proj": {b: a for a, b in self.ACTIVATIONS}[model.activation],
+            "relative_attention_num_buckets": 32,
+            "tie_word_embeddings": tied,
+            "scale_decoder_outputs": tied,
+        }
+
     def scales(self, config: Json) -> tuple[float, float]:
         scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
+        scaled = scaled and config["model_type"] == "t5"  # mT5 never does
         return 1.0, config["d_model"] ** -0.5 if scaled else 1.0
 
     def name(self, ours: str, config: Json) -> str:

@@ -1,8 +1,8 @@
 """Fetch a published model's files from the Hugging Face Hub, into the Hub's own cache."""
 
-import io
+import errno
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,68 +13,89 @@ from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
 
 from engine.errors import UserError
 from engine.importers.families import family_of, read_config
-from engine.importers.files import SMALL_FILES, WEIGHT_FILES
+from engine.importers.files import names_in, needed_files, refuse_incomplete, weight_files
 from engine.progress import Progress
+
+_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class Listing(NamedTuple):
     size: int | None  # bytes to download, if the Hub says
     licence: str | None
+    files: dict[str, int] = {}  # noqa: RUF012 - those that are needed, with their sizes
 
 
 def listing(repository: str) -> Listing:
     """What a download would bring. It fetches none of the files."""
     with _explained(repository):
         info = huggingface_hub.model_info(repository, files_metadata=True, timeout=20)
-    sizes = {Path(file.rfilename): file.size or 0 for file in info.siblings or []}
-
-    def total(patterns: Sequence[str]) -> int:
-        return sum(
-            n for file, n in sizes.items() if any(Path("/", file).match(f"/{p}") for p in patterns)
-        )
-
-    weights = next(filter(None, map(total, WEIGHT_FILES)), 0)
+    sizes = {file.rfilename: file.size or 0 for file in info.siblings or []}
+    files = {name: sizes[name] for name in needed_files(sizes)}
     licence = info.card_data.get("license") if info.card_data else None
-    return Listing(weights + total(SMALL_FILES) if weights else None, licence and str(licence))
+    licence = ", ".join(licence) if isinstance(licence, list) else licence
+    return Listing(sum(files.values()) or None, licence, files)
 
 
 def download(repository: str, progress: Progress | None) -> Path:
     """The folder with its files. One that cannot be opened is refused before its weights come.
 
-    Without `progress`, a terminal gets the Hub's own bars.
+    Without `progress`, a terminal gets a bar. Whatever `progress` raises ends the download.
     """
-    bar = _bar_for(f"Downloading {repository}", progress)
-
-    def fetch(patterns: Sequence[str], revision: str | None = None) -> Path:
+    try:
+        size, _, files = listing(repository)
+    except UserError:
         with _explained(repository):
-            found = huggingface_hub.snapshot_download(
-                repository, allow_patterns=list(patterns), revision=revision, tqdm_class=bar
-            )
-        return Path(found)
+            config = huggingface_hub.try_to_load_from_cache(repository, "config.json")
+        if isinstance(config, str) and weight_files(names_in(Path(config).parent)):
+            return Path(config).parent
+        raise
+    if "config.json" not in files:
+        raise UserError(f"{repository} has no config.json, so it cannot be opened.")
+    task, hidden = f"Downloading {repository}", progress is not None or not sys.stderr.isatty()
+    look = {"unit": "B", "unit_scale": True, "leave": False, "ascii": True}
+    with tqdm(desc=task, total=size, disable=hidden, **look) as bar:  # type: ignore[no-untyped-call]
+        finished = done = 0
 
-    folder = fetch(["config.json"])
-    family_of(read_config(folder, repository), repository)
-    for patterns in WEIGHT_FILES:
-        fetch([*SMALL_FILES, *patterns], revision=folder.name)
-        if any(any(folder.glob(pattern)) for pattern in patterns):
-            break
+        def report(of_this_file: int) -> None:
+            nonlocal done  # the Hub may count a file twice: as it arrives, and as it is written
+            done = min(max(done, finished + of_this_file), size or 0)
+            bar.update(done - bar.n)
+            if progress:
+                progress(task, done, size)
+
+        for name, file_size in files.items():
+            folder = _fetch(repository, name, report).parent
+            if name == "config.json":
+                family_of(read_config(folder, repository), repository)
+                refuse_incomplete(files, repository)
+            finished += file_size
+            report(0)
     return folder
 
 
-def _bar_for(task: str, progress: Progress | None) -> type[tqdm]:
-    class Bar(tqdm):
+def _fetch(repository: str, name: str, report: Callable[[int], None]) -> Path:
+    cancelled: list[Exception] = []
+
+    class Counter(tqdm):
+        """Takes the place of the Hub's bar for one file."""
+
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            self.counts_bytes = options.get("unit") == "B"
-            shown = progress is None and self.counts_bytes and sys.stderr.isatty()
-            own = {"disable": False, "leave": False, "file": sys.stderr if shown else io.StringIO()}
-            super().__init__(*arguments, **options | own)  # type: ignore[no-untyped-call]
+            super().__init__(*arguments, **options | {"disable": True})  # type: ignore[no-untyped-call]
 
-        def update(self, n: float | None = 1) -> Any:
-            super().update(n)
-            if progress and self.counts_bytes:
-                progress(task, int(self.n), int(self.total) if self.total else None)
+        def update(self, n: float | None = 1) -> None:
+            self.n += int(n or 0)
+            try:
+                report(self.n)
+            except Exception as error:
+                cancelled.append(error)
+                raise
 
-    return Bar
+    try:
+        with _explained(repository):
+            return Path(huggingface_hub.hf_hub_download(repository, name, tqdm_class=Counter))
+    finally:
+        if cancelled:  # the caller's own exception, and no fault of the network
+            raise cancelled[0]
 
 
 @contextmanager
@@ -100,8 +121,8 @@ def _cause(repository: str, error: Exception) -> str:
             f"The Hub refused {repository} ({status}). Check the name; "
             "if the model is gated, accept its terms and log in with `hf auth login`."
         )
-    if isinstance(error, OSError) and error.filename:
-        return f"Cannot save {repository} in {error.filename}: {error.strerror}. Set HF_HOME."
+    if isinstance(error, OSError) and (error.filename or error.errno in _FULL):
+        return f"Cannot save {repository}: {error.strerror}. HF_HOME moves the Hub's cache."
     return (
         f"Could not download all of {repository}: the Hub cannot be reached, or the connection "
         "broke.\nTry again when online, or name a folder that holds its files."

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from engine.text.special_tokens import SPECIAL_TOKENS, UNKNOWN
 
+OPUS_TAG = regex.compile(r">>[^<]+<<")
 _FIRST = len(SPECIAL_TOKENS)
 # What `clean_up_tokenization_spaces` means in a tokenizer's settings.
 _NEEDLESS_SPACE = regex.compile(r" (?=[.?!,]|n't|'(?:m|s|ve|re)|' )|(?<= ') ")
@@ -17,7 +18,7 @@ _NEEDLESS_SPACE = regex.compile(r" (?=[.?!,]|n't|'(?:m|s|ve|re)|' )|(?<= ') ")
 
 class PublishedVocabulary(Struct, frozen=True, dict=True, tag="published"):
     model: bytes  # a tokenizer.json, or a SentencePiece model
-    original_pieces: list[str]  # by the published ids
+    original_pieces: list[str]  # by the published ids; empty for a spare row of the table
     special_ids: tuple[int, int, int, int]  # the published ids of SPECIAL_TOKENS
     removes_spaces: bool = False
 
@@ -29,7 +30,8 @@ class PublishedVocabulary(Struct, frozen=True, dict=True, tag="published"):
 
     @cached_property
     def pieces(self) -> list[str]:
-        return [*SPECIAL_TOKENS, *(self.original_pieces[i] for i in self.original_ids[_FIRST:])]
+        others = self.original_ids[_FIRST:]
+        return [*SPECIAL_TOKENS, *(self.original_pieces[i] or f"<unused_{i}>" for i in others)]
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -45,8 +47,10 @@ class PublishedVocabulary(Struct, frozen=True, dict=True, tag="published"):
         return [character for piece in missing for character in piece.lstrip("▁")]
 
     def decode(self, ids: Sequence[int]) -> str:
-        ids = [each for each in ids if each >= _FIRST]
-        if self._is_json:
+        ids = [
+            each for each in ids if each >= _FIRST and self.original_pieces[self.original_ids[each]]
+        ]
+        if self.is_json:
             text = self._processor.decode([self.original_ids[each] for each in ids])
         else:  # it leaves a piece of the other language's model as it is
             text = self._processor.decode_pieces([self.pieces[each] for each in ids]) if ids else ""
@@ -54,8 +58,8 @@ class PublishedVocabulary(Struct, frozen=True, dict=True, tag="published"):
         return (_NEEDLESS_SPACE.sub("", text) if self.removes_spaces else text).lstrip()
 
     def _cut(self, texts: Sequence[str]) -> list[list[str]]:
-        if not self._is_json:
-            return [self._processor.encode(text, out_type=str) for text in texts]
+        if not self.is_json:
+            return [self._cut_after_tag(text) for text in texts]
         encode, unknown = self._processor.encode, self.special_ids[UNKNOWN]
         return [
             [
@@ -66,13 +70,18 @@ class PublishedVocabulary(Struct, frozen=True, dict=True, tag="published"):
             for found in [encode(text, add_special_tokens=False)]
         ]
 
+    def _cut_after_tag(self, text: str) -> list[str]:
+        """OPUS-MT takes a tag such as >>spa<< at the start as one token."""
+        tag = [found[0]] if (found := OPUS_TAG.match(text)) and found[0] in self.ids else []
+        return [*tag, *self._processor.encode(text.removeprefix("".join(tag)), out_type=str)]
+
     @property
-    def _is_json(self) -> bool:
+    def is_json(self) -> bool:
         return self.model.startswith(b"{")
 
     @cached_property
     def _processor(self) -> Any:
-        if not self._is_json:
+        if not self.is_json:
             return sentencepiece.SentencePieceProcessor(model_proto=self.model)
         from tokenizers import Tokenizer
 

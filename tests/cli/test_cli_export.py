@@ -15,7 +15,7 @@ from engine.corpus import load_corpus
 from engine.export import export
 from engine.model.file import ModelFile
 
-FORMATS = ("model", "ctranslate2", "csv", "png")
+FORMATS = ("model", "huggingface", "ctranslate2", "csv", "png")
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 

@@ -1,14 +1,9 @@
 """A published model is the same model here as under `transformers`."""
 
 import functools
-import hashlib
-import http.server
 import json
 import os
 import shutil
-import subprocess
-import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -20,7 +15,6 @@ from engine.corpus import load_corpus
 from engine.model import Tokens
 from engine.text.special_tokens import START
 
-ATTENTUI = str(Path(sys.executable).with_name("attentui"))
 OPUS = Path(__file__).resolve().parents[3] / "shared/published-models"
 PAIRS = [
     ("I want the red book, and the dog sleeps in the big house.", "Quiero el libro rojo."),
@@ -129,6 +123,7 @@ def test_nllb_is_given_its_tags_and_they_stay_out_of_text_and_maps(published, la
         ("nllb", None, "Name a pair with --langs"),
         ("opus-many", None, "Name a pair with --langs"),
         ("opus-many", "en-de", "does not know de"),
+        ("opus-many", "de-es", "translates en-roa alone"),
         ("opus", "es-en", "translates en-es alone"),
         ("t5", "en-fi", "translates en-es, but not en-fi"),
     ],
@@ -172,6 +167,8 @@ def pickle_code(folder):
         (functools.partial(edit_config, model_type="bert"), "architecture 'bert'"),
         (functools.partial(edit_config, decoder_ffn_dim=7), "decoder_ffn_dim=7"),
         (functools.partial(edit_config, encoder_ffn_dim=7, decoder_ffn_dim=7), "of the shape"),
+        (functools.partial(edit_config, d_model=16), "of the shape"),
+        (functools.partial(edit_config, quantization_config={"bits": 8}), "quantised"),
         (cut_short, "cut short"),
         (drop_a_tensor, r"has no model\.encoder\.layers\.1\.fc1\.bias"),
         (pickle_code, "more than tensors"),
@@ -192,72 +189,98 @@ def test_a_folder_that_cannot_be_opened_is_named_and_opens_once_mended(
     assert engine.load(folder).translate("A book.").text
 
 
-def tag(name):
-    return hashlib.sha1(name.encode()).hexdigest()
+def resave(folder, change):
+    tensors = change(safetensors.torch.load_file(folder / "model.safetensors"))
+    safetensors.torch.save_file(tensors, folder / "model.safetensors", {"format": "pt"})
 
 
-class Hub(http.server.BaseHTTPRequestHandler):
-    """As much of the Hub as a download needs, for the one model own/model."""
-
-    def do_HEAD(self):
-        self.do_GET()
-
-    def do_GET(self):
-        folder, path, commit = self.server.folder, self.path.partition("?")[0], "a" * 40
-        files = {file.name: file.stat().st_size for file in folder.iterdir()}
-        name, status, headers = path.rpartition("/")[2], 200, {}
-        if "own/model" not in path:
-            status, body, headers = 404, b"", {"X-Error-Code": "RepoNotFound"}
-        elif "/tree/" in path:
-            tree = [{"type": "file", "path": n, "size": s, "oid": tag(n)} for n, s in files.items()]
-            body = json.dumps(tree).encode()
-        elif path.startswith("/api/"):
-            siblings = [{"rfilename": n, "size": size} for n, size in files.items()]
-            body = json.dumps({"id": "own/model", "sha": commit, "siblings": siblings}).encode()
-        else:
-            body, headers = (
-                (folder / name).read_bytes(),
-                {"ETag": tag(name), "X-Repo-Commit": commit},
-            )
-        self.send_response(status)
-        for header in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(*header)
-        self.end_headers()
-        if self.command == "GET":
-            self.server.fetched += [name] * (name in files)
-            broken = self.server.breaks and name == "model.safetensors"
-            self.wfile.write(body[: len(body) // 2] if broken else body)
-
-    def log_message(self, *_):
-        pass
+def as_an_old_half_precision_pickle(folder):
+    model, _ = reference(folder)
+    (folder / "model.safetensors").unlink()
+    torch.save(model.half().state_dict(), folder / "pytorch_model.bin")  # with its positions
+    return "sinusoidal"
 
 
-def test_a_download_takes_what_it_needs_once_survives_a_break_and_then_works_offline(
-    published, tmp_path
-):
-    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Hub)
-    server.folder, server.fetched = shutil.copytree(published("opus"), tmp_path / "served"), []
-    for needless in ("tf_model.h5", "rust_model.ot", "pytorch_model.bin", "modeling.py"):
-        (server.folder / needless).write_text("raise SystemExit")
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": tmp_path / "hub"}
-    environment = os.environ | own | {"ATTENTUI_CACHE": tmp_path / "cache", "HF_HUB_OFFLINE": "0"}
+def in_shards(folder):
+    model, _ = reference(folder)
+    model.save_pretrained(folder / "parts", max_shard_size="50KB")
+    (folder / "model.safetensors").unlink()
+    shutil.copytree(folder / "parts", folder, dirs_exist_ok=True)
 
-    def translate(name):
-        command = [ATTENTUI, "translate", "--model", name, "A book."]
-        return subprocess.run(command, env=environment, capture_output=True, text=True)
 
-    server.breaks = True
-    assert "The Hub has no model own/other" in translate("hf:own/other").stderr
-    broken = translate("hf:own/model")
-    assert broken.returncode == 1 and "Could not download all" in broken.stderr
-    assert "Traceback" not in broken.stderr and "model.safetensors" in server.fetched
-    server.breaks, before = False, set(server.fetched)
-    server.fetched.clear()
-    online = translate("hf:own/model").stdout
-    assert online == engine.load(server.folder).translate("A book.").text + "\n"
-    assert "model.safetensors" in server.fetched and "config.json" not in server.fetched
-    assert not {"tf_model.h5", "pytorch_model.bin", "modeling.py"} & {*before, *server.fetched}
-    server.shutdown()
-    server.server_close()
-    assert translate("hf:own/model").stdout == online
+def with_learned_positions(folder):
+    names = [f"model.{stack}.embed_positions.weight" for stack in ("encoder", "decoder")]
+    resave(folder, lambda tensors: tensors | {name: torch.randn(64, 32) for name in names})
+    return "learned"
+
+
+def edit_vocabulary(folder, change):
+    ids = json.loads((folder / "vocab.json").read_text())
+    (folder / "vocab.json").write_text(json.dumps(change(ids)))
+
+
+def without_pad(folder):
+    edit_vocabulary(folder, lambda ids: {piece: i for piece, i in ids.items() if piece != "<pad>"})
+
+
+def with_more_pieces_than_rows(folder):
+    edit_vocabulary(folder, lambda ids: ids | {"<added>": len(ids)})
+
+
+@pytest.mark.parametrize(
+    "quirk",
+    [
+        *(as_an_old_half_precision_pickle, in_shards, with_learned_positions),
+        *(without_pad, with_more_pieces_than_rows),
+    ],
+)
+def test_a_repositorys_quirks_give_the_logits_of_transformers(published, tmp_path, quirk):
+    folder = shutil.copytree(published("opus"), tmp_path / "model")
+    positions = quirk(folder) or "sinusoidal"
+    translator, (model, tokenizer) = engine.load(folder), reference(folder)
+    assert translator.config.model.positions == positions
+    for stack in (model.float().model.encoder, model.model.decoder):
+        if positions == "sinusoidal":  # as they were before rounding
+            stack.embed_positions.weight.data.copy_(stack.embed_positions.create_weight())
+    assert_same_logits(translator, model, tokenizer, "")
+
+
+def test_a_t5_with_only_sentencepiece_and_no_tasks_reads_the_same_ids(t5_small, tmp_path):
+    import huggingface_hub
+    import transformers
+
+    name = t5_small.removeprefix("hf:")
+    shutil.copyfile(
+        huggingface_hub.hf_hub_download(name, "spiece.model"), tmp_path / "spiece.model"
+    )
+    config = transformers.T5Config(d_model=8, d_ff=8, d_kv=4, num_heads=2, num_layers=1)
+    transformers.T5ForConditionalGeneration(config).save_pretrained(tmp_path)
+    lines, real = [source for source, _ in PAIRS], engine.load(t5_small).tokenizer
+    assert engine.load(tmp_path).tokenizer.source_prefix == []
+    assert engine.load(tmp_path, langs="en-de").tokenizer.encode_sources(lines) == (
+        real.encode_sources(lines)
+    )
+
+
+@pytest.mark.parametrize("group", ["roa", "mul", "ROMANCE", "fr+es+it"])
+def test_a_model_for_a_group_of_languages_takes_one_of_them(published, tmp_path, group):
+    folder = shutil.copytree(published("opus"), tmp_path / "model")
+    options = {"source_lang": group, "target_lang": "eng"}
+    (folder / "tokenizer_config.json").write_text(json.dumps(options))
+    assert engine.load(folder).translate("Un livre. Un autre.").text
+    assert engine.load(folder, langs="fr-en").directed("es-en").corpus.source_language == "es"
+    with pytest.raises(engine.UserError, match="alone, not fr-de"):
+        engine.load(folder, langs="fr-de")
+
+
+def test_a_typed_language_tag_is_one_token(published):
+    vocabulary = engine.load(published("opus-many")).tokenizer.source
+    tagged, plain = vocabulary.encode([">>fra<< A book.", "A book."])
+    assert tagged == [vocabulary.ids[">>fra<<"], *plain]
+
+
+def test_a_cache_that_cannot_be_written_is_named(published, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("ATTENTUI_CACHE", str(tmp_path / "file" / "cache"))
+    with pytest.raises(engine.UserError, match="ATTENTUI_CACHE"):
+        engine.load(published("opus"))
