@@ -58,7 +58,7 @@ def download(repository: str, progress: Progress | None) -> Path:
 
         def report(of_this_file: int) -> None:
             nonlocal done  # the Hub may count a file twice: as it arrives, and as it is written
-            done = min(max(done, finished + of_this_file), size or 0)
+            done = min(max(done, finished + of_this_file), size or sys.maxsize)
             bar.update(done - bar.n)
             if progress:
                 progress(task, done, size)
@@ -68,7 +68,7 @@ def download(repository: str, progress: Progress | None) -> Path:
             if name == "config.json":
                 family_of(read_config(folder, repository), repository)
                 refuse_incomplete(files, repository)
-            finished += file_size
+            finished = finished + file_size if size else done  # a mirror may give no sizes
             report(0)
     return folder
 
