@@ -16,6 +16,7 @@ from engine.corpus import Pair
 from engine.decoding.results import DEFAULT_BEAM
 from engine.decoding.translator import Translator
 from engine.errors import UserError
+from engine.fast.inference import fast_linear
 from engine.model import Tokens
 from engine.progress import Progress, silent
 from engine.text.special_tokens import PAD
@@ -134,7 +135,8 @@ def mean_loss(translator: Translator, pairs: Sequence[Pair]) -> float:
         source = Tokens.padded([source for source, _ in batch], device)
         target = Tokens.padded([target for _, target in batch], device)
         real = target.ids != PAD
-        logits = model.logits(model(source, target.shifted_right())[real]).float()
+        with fast_linear(target.ids, model.config.d_model**2):
+            logits = model.logits(model(source, target.shifted_right())[real]).float()
         total += cross_entropy(logits, target.ids[real], reduction="sum").item()
     return total / count if count else float("nan")
 

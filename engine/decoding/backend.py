@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from engine.decoding.results import Hypothesis
+from engine.fast.idle_cores import idle_cores
 from engine.text.tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 
 Ids = tuple[int, ...]
 
-WIDE_MODEL = 384  # from this width on, one sentence is enough work for several threads
+WIDE_MODEL = 384  # from this width on, arithmetic and copying take longer than Python does
 
 
 class Search(NamedTuple):
@@ -29,6 +30,17 @@ class Backend(ABC):
     @abstractmethod
     def search(self, sources: Sequence[Ids], how: Search) -> dict[Ids, list[Hypothesis]]:
         """Each source's translations, best first. None of them loops."""
+
+
+def share_threads(threads: int, batches: int, d_model: int) -> tuple[int, int]:
+    """How many batches to search side by side, and with how many threads each.
+
+    Whole batches beat threads within each product, which only a wide model repays.
+    """
+    side_by_side = max(1, min(threads, batches))
+    if d_model < WIDE_MODEL or threads < 2 * side_by_side:
+        return side_by_side, 1
+    return side_by_side, max(1, idle_cores(threads) // side_by_side)
 
 
 def length_cap(source: Sequence[int], prefix: Sequence[int]) -> int:

@@ -7,7 +7,7 @@ from itertools import chain
 
 import torch
 
-from engine.decoding.backend import WIDE_MODEL, Backend, Ids, Search, batches
+from engine.decoding.backend import Backend, Ids, Search, batches, share_threads
 from engine.decoding.results import Hypothesis
 from engine.decoding.search import beam_search
 from engine.model import Transformer
@@ -36,14 +36,14 @@ class TorchBackend(Backend):
             )
             return list(zip(batch, found, strict=True))
 
+        if not sources:
+            return {}
         before = torch.get_num_threads()
         threads = max(self.workers, before) if next(self.model.parameters()).is_cpu else 1
         share = max(_WORTH_A_THREAD, math.ceil(len(sources) / threads))
         rows = min(share, _HYPOTHESES_AT_ONCE // how.beam)
         todo = list(batches(sources, rows, _TOKENS_AT_ONCE // how.beam))
-        # Whole batches side by side beat threads within each product, which only wide models repay.
-        side_by_side = max(1, min(threads, len(todo)))
-        within = threads // side_by_side if self.model.config.d_model >= WIDE_MODEL else 1
+        side_by_side, within = share_threads(threads, len(todo), self.model.config.d_model)
         try:
             _use_threads(within)
             if side_by_side == 1:

@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from engine.model import Tokens, Transformer
 
 _ENCODED_AT_ONCE = 48  # sentences, on a CPU
-_LARGE_PRODUCT = 1 << 19  # multiplications
+_LARGE_PRODUCT = 1 << 21  # multiplications
 _FEW_ROWS = 8
 _WIDE_MODEL = 512  # from this width on, a model's weights outgrow the CPU's cache
 _HAS_WIDE_ONEDNN = (
@@ -39,8 +39,9 @@ def fast_linear(x: Tensor, cost: int) -> AbstractContextManager[object]:
 
     Every torch call inside pays a little for it, so for small products it does nothing.
     """
-    pays = _HAS_WIDE_ONEDNN and x.is_cpu and x.numel() * cost >= _LARGE_PRODUCT
-    return _FastLinear() if pays else nullcontext()
+    waits_on_memory = cost >= _WIDE_MODEL**2 and x.numel() > 1
+    pays = waits_on_memory or x.numel() * cost >= _LARGE_PRODUCT
+    return _FastLinear() if pays and _HAS_WIDE_ONEDNN and x.is_cpu else nullcontext()
 
 
 class _FastLinear(TorchFunctionMode):
@@ -55,17 +56,21 @@ class _FastLinear(TorchFunctionMode):
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Hands large products to oneDNN. MKL, torch's choice, leaves an AMD CPU's AVX-512 idle."""
     plain = type(weight) in (Tensor, nn.Parameter) and x.dtype == weight.dtype == torch.float32
-    if not plain or weight.ndim != 2 or x.numel() * len(weight) < _LARGE_PRODUCT:
+    if not plain or weight.ndim != 2:
         return nn.functional.linear(x, weight, bias)
-    rows = x.reshape(-1, x.shape[-1])
-    count, width = rows.shape
+    width = x.shape[-1]
+    count = x.numel() // width
     if count <= _FEW_ROWS and width >= _WIDE_MODEL:
         # One sentence waits on memory. MKL reads the weights fastest as the left factor, and
         # with two rows or more on the right.
-        y = (weight @ torch.cat([rows] * (2 if count == 1 else 1)).T).T[:count].contiguous()
-        return (y if bias is None else y + bias).view(*x.shape[:-1], -1)
+        rows = x.reshape(count, width)
+        y = (weight @ (torch.cat([rows, rows]) if count == 1 else rows).T).T[:count].contiguous()
+        return (y if bias is None else y.add_(bias)).view(*x.shape[:-1], -1)
+    if count * weight.numel() < _LARGE_PRODUCT:
+        return nn.functional.linear(x, weight, bias)
+    rows = x.reshape(count, width)
     # oneDNN compiles a kernel for each shape, so only eight sizes are used in each doubling.
     if spare := -count % max(1, 1 << count.bit_length() >> 4):
-        rows = nn.functional.pad(rows, (0, 0, 0, spare))
+        rows = torch.cat([rows, rows[:spare]])
     y = nn.functional.linear(rows.to_mkldnn(), weight, bias).to_dense()
     return y[:count].view(*x.shape[:-1], -1)

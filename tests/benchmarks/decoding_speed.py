@@ -7,9 +7,8 @@ import ctranslate2
 import torch
 from harness import lines, report
 
-from engine.decoding.translator import Translator
+import engine
 from engine.export import export
-from engine.system.hardware import keep_freed_memory
 from engine.system.machine import usable_cores
 
 
@@ -22,9 +21,8 @@ def decoding(bench):
 def against_ctranslate2(bench, model):
     folder, cores = bench.scratch / "ctranslate2", usable_cores()
     export(model, "ctranslate2", folder)
-    keep_freed_memory()
-    torch.set_num_threads(1)  # as `attentui translate` sets itself up
-    ours = Translator.load(model, workers=cores)
+    torch.set_num_threads(cores)
+    ours = engine.load(model)
     peers = [
         ctranslate2.Translator(
             str(folder), compute_type="int8", inter_threads=workers, intra_threads=cores // workers

@@ -16,6 +16,7 @@ from harness import Bench
 from hasty_typing import typing
 from interfaces import commands, workbench
 from loops import loops
+from published_speed import published
 from training_speed import quality, race, throughput, untuned
 
 from engine.system.hardware import best_precision
@@ -27,6 +28,7 @@ BENCHMARKS = {
     for f in (
         throughput,
         decoding,
+        published,
         commands,
         workbench,
         race,

@@ -6,7 +6,7 @@ from safetensors.torch import save_model
 from torch.testing import assert_close
 
 import engine
-from engine.decoding import search
+from engine.decoding import incremental, search
 from engine.decoding.search import beam_search
 from engine.fast import inference
 from engine.model import Tokens
@@ -45,6 +45,19 @@ def test_cached_decoding_equals_uncached(model, beam):
 def test_batch_company_does_not_change_a_translation(model, beam):
     alone = [beam_search(model, [source], beam, 30)[0] for source in SOURCES]
     assert ids_of(beam_search(model, SOURCES, beam, 30)) == ids_of(alone)
+
+
+@pytest.mark.parametrize("beam", [1, 4])
+@pytest.mark.parametrize("positions", ["sinusoidal", "rotary", "relative"])
+def test_a_cache_that_moves_few_rows_finds_the_same(new_model, monkeypatch, beam, positions):
+    model = new_model(tie_embeddings=False, positions=positions)
+    model.output.weight.data *= 3  # so that beams narrow and widen
+    plain = beam_search(model, SOURCES, beam, 40)
+    monkeypatch.setattr(incremental, "_LARGE_BATCH", 0)
+    monkeypatch.setattr(incremental, "WIDE_MODEL", 0)
+    in_place = beam_search(model, SOURCES, beam, 40)
+    assert ids_of(in_place) == ids_of(plain)
+    assert [h.score for [h] in in_place] == pytest.approx([h.score for [h] in plain], abs=1e-5)
 
 
 def test_encoding_in_groups_does_not_change_a_translation(model, monkeypatch):
