@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from engine.config.schema import DataConfig
 from engine.corpus import load_corpus
+from engine.corpus.cleaning import sentence_key
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
 from engine.model.file import Metadata, ModelFile
@@ -122,7 +123,7 @@ class _CommonText:
         sides = (self._tokenizer.source, map(plain, sources)), (self._tokenizer.target, targets)
         for vocabulary, side in sides:
             assert not isinstance(vocabulary, PublishedVocabulary)
-            sentences = set(side)
+            sentences = {sentence_key(text): text for text in side}.values()  # "Go." is "go!"
             if isinstance(vocabulary, Subwords):
                 self.pieces |= vocabulary.common_pieces(index_sentences(sentences))
                 vocabulary = WholeWords([], punctuation=False)  # cuts words as old truecasers did
