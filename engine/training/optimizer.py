@@ -73,9 +73,9 @@ class Optimizer:
             direction = direction.bfloat16()
         matrices = parameters.master[span].view(-1, *shape)
         if config.weight_decay:
-            matrices *= 1 - lr * config.weight_decay * go
+            matrices *= torch.where(go > 0, 1 - lr * config.weight_decay, 1.0)
         lr *= max(1, shape[0] / shape[1]) ** 0.5
-        matrices.addcmul_(orthogonalized(direction), go, value=-lr)
+        matrices.add_(orthogonalized(direction).mul_(go), alpha=-lr)
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:
