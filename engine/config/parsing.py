@@ -43,7 +43,9 @@ def from_assignments(assignments: Iterable[str]) -> Settings:
         if not equals:
             raise UserError(f"--set takes KEY=VALUE, such as d_model=64; got {assignment!r}.")
         group, dot, field = name.strip().partition(".")
-        settings[field if dot and group in GROUPS else name.strip()] = value.strip()
+        name = field if dot and group in GROUPS else name.strip()
+        if settings.setdefault(name, value.strip()) != value.strip():
+            raise UserError(f"--set gives {name} two values. Keep one of them.")
     return settings
 
 

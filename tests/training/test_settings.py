@@ -24,6 +24,7 @@ from engine.errors import UserError
         (["tokens=words"], "tie_embeddings"),
         (["slots=10"], "max_length"),
         (["device=tpu"], "device"),
+        (["seed=1", "training.seed=2"], "gives seed two values"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(assignments, named):
