@@ -34,6 +34,11 @@ _CLASSES = {
     "t5": "T5ForConditionalGeneration",
     "mt5": "MT5ForConditionalGeneration",
 }
+# Older configs repeat the depth, and hold search settings that now have a file of their own.
+_OUTDATED = (
+    *("num_hidden_layers", "max_length", "num_beams", "bad_words_ids"),
+    *("torch_dtype", "transformers_version"),
+)
 _CARD = """\
 ---
 {header}pipeline_tag: translation
@@ -107,9 +112,7 @@ def _config(metadata: Metadata) -> Json:
             f"`transformers` has no architecture for arch={model.arch} with "
             f"{' and '.join(obstacles)}. Use --format model."
         )
-    # Older configs hold the search's settings, which now have a file of their own.
-    for key in ("max_length", "num_beams", "bad_words_ids", "torch_dtype", "transformers_version"):
-        config.pop(key, None)
+    config = {key: value for key, value in config.items() if key not in _OUTDATED}
     config |= family.config(model, kind) | direction_settings(metadata)[0]
     return config | {"architectures": [_CLASSES[kind]], "dtype": "float32"}
 
