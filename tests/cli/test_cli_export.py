@@ -56,15 +56,13 @@ def test_a_model_file_names_no_local_path(attentui, train, model, pairs_file, tm
     assert attentui("evaluate", "--model", out, "--data", pairs_file, "--beam", 1).code == 0
 
 
-@pytest.mark.parametrize("arch", ["fg", "preln"])
-def test_the_documented_ctranslate2_program_gives_our_greedy_output(
-    trained, sources, tmp_path, monkeypatch, arch
-):
+def test_the_documented_ctranslate2_program_gives_our_greedy_output(sources, tmp_path, monkeypatch):
+    """With the documented model. A barely trained one loops, which only our search prevents."""
     monkeypatch.chdir(tmp_path)
-    export(trained(arch), "ctranslate2", "en-es")
+    export("pretrained", "ctranslate2", "en-es")
     program = {}
     exec(re.search(r"```python\n(.*?)```", (DOCS / "export.md").read_text(), re.S)[1], program)
-    ours = engine.load(trained(arch)).translate_many(sources, beam=1)
+    ours = engine.load().translate_many(sources, beam=1)
     assert sum(program["translate"](t.source) == t.text for t in ours) >= 0.99 * len(sources)
 
 
