@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Ids = tuple[int, ...]
 
-WIDE_MODEL = 384  # from this width on, arithmetic and copying take longer than Python does
+_WIDE_MODEL = 384  # from this width on, one sentence is enough work for several threads
 
 
 class Search(NamedTuple):
@@ -38,7 +38,7 @@ def share_threads(threads: int, batches: int, d_model: int) -> tuple[int, int]:
     Whole batches beat threads within each product, which only a wide model repays.
     """
     side_by_side = max(1, min(threads, batches))
-    if d_model < WIDE_MODEL or threads < 2 * side_by_side:
+    if d_model < _WIDE_MODEL or threads < 2 * side_by_side:
         return side_by_side, 1
     return side_by_side, max(1, idle_cores(threads) // side_by_side)
 

@@ -7,37 +7,31 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from engine.decoding.backend import WIDE_MODEL
-from engine.fast.in_place_cache import InPlaceCache
 from engine.fast.inference import encode_in_groups, fast_linear
+from engine.fast.shared_cache import SharedCache, can_share
 from engine.model import Tokens, Transformer
 from engine.model.kv_cache import KVCache
 
-_LARGE_BATCH = 8  # sentences
+_LARGE_BATCH = 1 << 17  # numbers in the encoder's output
 
 
 class IncrementalDecoder:
     """With a cache, the decoder is fed only the newest tokens; without, all that is written."""
 
-    def __init__(self, model: Transformer, sources: Sequence[Sequence[int]], cached: bool) -> None:
+    def __init__(
+        self, model: Transformer, sources: Sequence[Sequence[int]], cached: bool, beam: int
+    ) -> None:
         self.model, self.device = model, next(model.parameters()).device
         self.source = Tokens.padded(sources, self.device)
         self.memory = encode_in_groups(model, self.source)
         self.cache = KVCache() if cached else None
-        large = len(sources) >= _LARGE_BATCH and model.config.d_model >= WIDE_MODEL
-        if cached and large and self.memory.is_cpu:
-            self.cache = InPlaceCache(len(sources))
-        self.places = np.arange(len(sources))  # (N,), each hypothesis's row in the decoder
+        large = beam > 1 and self.memory.is_cpu and self.memory.numel() >= _LARGE_BATCH
+        if cached and large and can_share(model):
+            self.cache = SharedCache(len(sources))
 
     def log_probs(self, written: NDArray[np.int64], parents: NDArray[np.int64]) -> Tensor:
         """What may follow `written` (N, T), whose rows grew from the last call's `parents`."""
-        parents = self.places[parents]
-        self.places = np.arange(len(parents))
-        if isinstance(self.cache, InPlaceCache):
-            self.places = np.array(self.cache.places(parents.tolist()))
-            order = self.places.argsort()
-            written, parents = written[order], parents[order]
-        if len(parents) != len(self.source.ids) or (parents != np.arange(len(parents))).any():
+        if not np.array_equal(parents, np.arange(len(self.source.ids))):
             self._keep_rows(torch.as_tensor(parents, device=self.device))
         length = written.shape[1]
         first = 0 if self.cache is None else length - 1
@@ -46,8 +40,6 @@ class IncrementalDecoder:
         target = Tokens(ids, positions, torch.ones_like(ids))
         with fast_linear(ids, self.model.config.d_model**2):
             x = self.model.decode(target, self.memory, self.source, self.cache)[:, -1]  # (N, D)
-        if isinstance(self.cache, InPlaceCache):
-            x = x[self.places]
         with fast_linear(x, self.model.sizes.target):
             log_probs = self.model.logits(x).float().log_softmax(dim=-1)  # (N, V)
         # Even a model that overflows must leave each sentence a hypothesis.

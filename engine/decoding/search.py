@@ -53,7 +53,7 @@ def beam_search(
     """
     tag = tokenizer.target_prefix if tokenizer else []  # tells a multilingual model what to write
     prefix = prefix or tag
-    decoder = IncrementalDecoder(model, sources, cached and model.can_cache)
+    decoder = IncrementalDecoder(model, sources, cached and model.can_cache, beam)
     loops = LoopBlocker(sources, tokenizer)
     caps = np.array([length_cap(source, prefix) for source in sources])
     margin, wanted = (np.inf, beam) if n_best else (PRUNE_MARGIN, 1)

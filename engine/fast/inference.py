@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from engine.model import Tokens, Transformer
 
 _ENCODED_AT_ONCE = 48  # sentences, on a CPU
-_LARGE_PRODUCT = 1 << 21  # multiplications
+_LARGE_PRODUCT = 1 << 20  # multiplications
 _FEW_ROWS = 8
 _WIDE_MODEL = 512  # from this width on, a model's weights outgrow the CPU's cache
 _HAS_WIDE_ONEDNN = (

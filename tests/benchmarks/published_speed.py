@@ -75,6 +75,7 @@ def transformers_peer(name, ours):
     import transformers
 
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).eval()
     prefix = "translate English to German: " if ours.tokenizer.source_prefix else ""

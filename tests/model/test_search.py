@@ -47,17 +47,31 @@ def test_batch_company_does_not_change_a_translation(model, beam):
     assert ids_of(beam_search(model, SOURCES, beam, 30)) == ids_of(alone)
 
 
-@pytest.mark.parametrize("beam", [1, 4])
+@pytest.mark.parametrize("beam", [2, 4])
 @pytest.mark.parametrize("positions", ["sinusoidal", "rotary", "relative"])
-def test_a_cache_that_moves_few_rows_finds_the_same(new_model, monkeypatch, beam, positions):
+def test_sharing_the_sources_keys_finds_the_same(new_model, monkeypatch, beam, positions):
     model = new_model(tie_embeddings=False, positions=positions)
     model.output.weight.data *= 3  # so that beams narrow and widen
     plain = beam_search(model, SOURCES, beam, 40)
     monkeypatch.setattr(incremental, "_LARGE_BATCH", 0)
-    monkeypatch.setattr(incremental, "WIDE_MODEL", 0)
-    in_place = beam_search(model, SOURCES, beam, 40)
-    assert ids_of(in_place) == ids_of(plain)
-    assert [h.score for [h] in in_place] == pytest.approx([h.score for [h] in plain], abs=1e-5)
+    shared = beam_search(model, SOURCES, beam, 40)
+    assert ids_of(shared) == ids_of(plain)
+    assert [h.score for [h] in shared] == pytest.approx([h.score for [h] in plain], abs=1e-5)
+
+
+def test_hooks_and_swapped_attention_work_in_a_large_batch(model, monkeypatch):
+    class Fused(torch.nn.Module):
+        def forward(self, *inputs):
+            return torch.nn.functional.scaled_dot_product_attention(*inputs), None
+
+    plain, attention = beam_search(model, SOURCES, 4, 12), model.decoder[0].cross_attention.sublayer
+    monkeypatch.setattr(incremental, "_LARGE_BATCH", 0)
+    rows = []
+    attention.attend.register_forward_pre_hook(lambda _, x: rows.append([t.shape[0] for t in x]))
+    beam_search(model, SOURCES, 4, 12)
+    assert {len(set(each)) for each in rows} == {1}
+    attention.attend = Fused()
+    assert ids_of(beam_search(model, SOURCES, 4, 12)) == ids_of(plain)
 
 
 def test_encoding_in_groups_does_not_change_a_translation(model, monkeypatch):
