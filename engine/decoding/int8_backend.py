@@ -15,7 +15,7 @@ from engine.decoding.backend import Backend, Ids, Search, batches, length_cap, s
 from engine.decoding.repetition import has_repeats, loops
 from engine.decoding.results import Hypothesis
 from engine.errors import UserError
-from engine.importers.cache import copies_folder, remove_copies
+from engine.importers.cache import ORIGIN, copies_folder, remove_copies
 from engine.model.file import HeldFile
 from engine.system.cache import using
 from engine.text.special_tokens import END, PAD, SPECIAL_TOKENS, START
@@ -153,7 +153,7 @@ class Int8Backend(Backend):
             for old in [*folder.glob("finished-*"), *_model_files(folder)]:
                 old.unlink()
             with suppress(FileExistsError):
-                (folder / "origin").symlink_to(path)  # the copy is removed when this is gone
+                (folder / ORIGIN).symlink_to(path)  # the copy is removed when this is gone
             require_expressible(self._file.metadata.config.model, "Leave out --precision int8.")
             source, target = (self._names[:size] for size in self._file.metadata.tokenizer.sizes)
             spec = convert(self._file.read().model(), source, target, "int8")

@@ -14,7 +14,7 @@ from engine.progress import Progress
 from engine.system.paths import cache_folder
 
 HUB = "hf:"
-_ORIGIN = "origin"  # a link to the folder that a copy was made from
+ORIGIN = "origin"  # a link to the folder that a copy was made from
 
 
 def is_published(model: str | Path) -> bool:
@@ -60,7 +60,7 @@ def converted(model: str | Path, progress: Progress | None = None) -> Path:
                 file = convert(folder, label)
                 shutil.rmtree(path.parent, ignore_errors=True)  # an older copy, or half of one
                 path.parent.mkdir()
-                (path.parent / _ORIGIN).symlink_to(folder)
+                (path.parent / ORIGIN).symlink_to(folder)
                 file.save(path)
     except OSError as error:
         raise UserError(
@@ -72,7 +72,7 @@ def converted(model: str | Path, progress: Progress | None = None) -> Path:
 
 def copies() -> dict[Path, Path]:
     """Each copy's folder, and the folder that it was made from."""
-    return {link.parent: link.readlink() for link in copies_folder().glob(f"*/{_ORIGIN}*")}
+    return {link.parent: link.readlink() for link in copies_folder().glob(f"*/{ORIGIN}*")}
 
 
 def remove_copies(every: bool = False) -> None:

@@ -10,13 +10,15 @@ import tempfile
 from pathlib import Path
 
 import torch
-from alignment import alignment
+from alignment import alignment, published_alignment
 from decoding_speed import decoding
+from fine_tuning import fine_tuning_gain, fine_tuning_speed
 from harness import Bench
 from hasty_typing import typing
 from interfaces import commands, workbench
 from loops import loops
 from published_speed import published
+from speed_tricks import tricks
 from training_speed import quality, race, throughput, untuned
 
 from engine.system.hardware import best_precision
@@ -28,13 +30,17 @@ BENCHMARKS = {
     for f in (
         throughput,
         decoding,
+        tricks,
         published,
+        fine_tuning_speed,
+        fine_tuning_gain,
         commands,
         workbench,
         race,
         quality,
         untuned,
         alignment,
+        published_alignment,
         typing,
         loops,
     )
