@@ -6,7 +6,6 @@ import subprocess
 import time
 import venv
 from contextlib import contextmanager
-from signal import SIGCONT, SIGSTOP
 
 import sacrebleu
 import sentencepiece
@@ -21,7 +20,6 @@ REQUIREMENTS = (
     "pyahocorasick pydantic pyonmttok pyyaml rapidfuzz requests rich sacrebleu safetensors "
     "sentencepiece six tokenizers torch-optimi uvicorn"
 )
-CHECKPOINT_STEPS = 250
 
 
 class Eole:
@@ -37,21 +35,13 @@ class Eole:
         speeds = re.findall(r"\d+/ *(\d+) tok/s", (self.folder / "log").read_text())
         return sum(map(int, speeds[1:])) / len(speeds[1:])
 
-    def scores_over_time(self):
-        """Seconds since the raw files, and greedy test BLEU. The clock stops for the evaluation."""
-        started, step = time.perf_counter(), CHECKPOINT_STEPS
-        with self.training(10**7, report_every=10) as process:
-            while process.poll() is None:
-                time.sleep(0.1)
-                if not (self.folder / f"model/step_{step}/vocab.json").exists():
-                    continue
-                paused = time.perf_counter()
-                time.sleep(0.5)  # the rest of the checkpoint
-                process.send_signal(SIGSTOP)
-                yield paused - started, self.bleu(step)
-                process.send_signal(SIGCONT)
-                started, step = started + time.perf_counter() - paused, step + CHECKPOINT_STEPS
-        raise RuntimeError((self.folder / "log").read_text())
+    def seconds_and_bleu(self, steps):
+        """From the raw files to a saved model, and that model's greedy test BLEU."""
+        started = time.perf_counter()
+        with self.training(steps, report_every=50) as process:
+            if process.wait():
+                raise RuntimeError((self.folder / "log").read_text())
+        return time.perf_counter() - started, self.bleu(steps)
 
     def bleu(self, step):
         options = {
@@ -134,12 +124,12 @@ class Eole:
                 "num_workers": 0,
                 "bucket_size": 32768,
                 "batch_type": "tokens",
-                "batch_size": 2048,
+                "batch_size": self.shape["batch_tokens"],
                 "normalization": "tokens",
                 "optim": "adam",
                 "adam_beta2": 0.98,
-                "decay_method": "noam",
-                "learning_rate": 0.98,  # Noam's multiplier: a peak of 5e-3 at d=128
+                "decay_method": "cosine",
+                "learning_rate": 0.003,
                 "warmup_steps": 300,
                 "max_grad_norm": 0,
                 "param_init_method": "xavier_uniform",
@@ -148,7 +138,7 @@ class Eole:
                 "attention_dropout": [0.0],
                 "train_steps": steps,
                 "valid_steps": 10**7,
-                "save_checkpoint_steps": CHECKPOINT_STEPS,
+                "save_checkpoint_steps": steps,
                 "keep_checkpoint": -1,
             },
         }

@@ -1,7 +1,5 @@
 """Training: against Eole, and the quality reached in a given time."""
 
-from contextlib import closing
-
 from eole_peer import Eole
 from harness import lines, report
 
@@ -9,6 +7,7 @@ from engine.config.presets import with_preset
 
 GOAL = 30  # BLEU
 LADDER = (0.2, 0.22, 0.24, 0.26, 0.28, 0.3, 0.33, 0.4, 0.5, 1)  # minutes, on a CPU with fast bf16
+EOLE_LADDER = (2200, 2400, 2800, 3400)  # steps; its schedule ends with its budget, as ours does
 
 
 def race(bench):
@@ -22,14 +21,14 @@ def race(bench):
             break
     else:
         return
-    peer = Eole(bench, "eole-race", with_preset({"preset": "quick"}))
-    with closing(peer.scores_over_time()) as scores:
-        for theirs, bleu in scores:
-            report("Eole", f"{theirs:.0f} s, BLEU {bleu:.2f}")
-            if bleu >= GOAL or theirs > ours * bench.patience:
-                break
+    shape = with_preset({"preset": "quick", "heads": 4, "batch_tokens": 1536})
+    for steps in EOLE_LADDER:
+        theirs, bleu = Eole(bench, f"eole-{steps}", shape).seconds_and_bleu(steps)
+        report(f"Eole, {steps} steps", f"{theirs:.0f} s, BLEU {bleu:.2f}")
+        if bleu >= GOAL or theirs > ours * bench.patience:
+            break
     bound = "" if bleu >= GOAL else "over "
-    report(f"Eole's time to BLEU {GOAL} over ours", f"{bound}{theirs / ours:.1f}x", "12x")
+    report(f"Eole's time to BLEU {GOAL} over ours", f"{bound}{theirs / ours:.1f}x", "16x")
 
 
 def throughput(bench):
@@ -40,7 +39,7 @@ def throughput(bench):
         finished = bench.train(name, *options)
         first, *rest = bench.metrics(name)[steps // 3 :]
         ours = sum(step["tokens"] for step in rest) / (rest[-1]["seconds"] - first["seconds"])
-        peer = Eole(bench, f"eole-{preset}", with_preset({"preset": preset}))
+        peer = Eole(bench, f"eole-{preset}", with_preset({"preset": preset, "batch_tokens": 2048}))
         theirs = peer.tokens_per_second(steps)
         figure = f"{ours:,.0f} against {theirs:,.0f}: {ours / theirs:.2f}x"
         report(f"Target tokens/s, {preset}, ours against Eole's", figure, target)
