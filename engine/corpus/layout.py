@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from engine.corpus.files import File, files_in
@@ -38,6 +39,7 @@ _OTHER_FORMATS = {
 _OTHER_SUFFIXES = {suffix for suffixes in _OTHER_FORMATS for suffix in suffixes} | {".xml", ".zip"}
 _NOT_LANGUAGES = {".bak", ".bin", ".bz", ".ids", ".idx", ".ini", ".jpg", ".log", ".md", ".npy"}
 _NOT_LANGUAGES |= {".png", ".py", ".rst", ".sh", ".tmp", ".yml", *_OTHER_SUFFIXES}
+_MOST_DEEP_FILES = 2000  # looked at, so that a folder with a whole project in it opens quickly
 _PAPERWORK = re.compile(
     r"[._~]|(readme|licen[cs]es?|citation|dataset_infos?)(?![a-z])", re.IGNORECASE
 )
@@ -209,7 +211,10 @@ def _folder_layout(path: Path, wanted: Pair | None) -> Layout:
                 replace(part, languages=part.languages or hint or ()), wanted
             )
     seen = {file for part in chosen.values() for file in part.files}
-    unread = [file for file in files + below if file not in seen and _may_hold_text(file)]
+    deeper = map(File, sorted(islice(path.glob("[!._]*/[!._]*/**/[!._]*"), _MOST_DEEP_FILES)))
+    unread = [
+        file for file in (*files, *below, *deeper) if file not in seen and _may_hold_text(file)
+    ]
     if names := [file.member or str(file.path.relative_to(path)) for file in unread]:
         more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
         notes.append(

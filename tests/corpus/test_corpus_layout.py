@@ -292,3 +292,10 @@ def test_a_blind_test_set_in_any_format_is_passed_over(tmp_path, files):
     corpus = load_corpus(str(tmp_path))
     assert (corpus.pairs, corpus.report.files) == (PAIRS, ("train.tsv",))
     assert "has no translations" in corpus.report.notes[0]
+
+
+def test_an_unread_file_is_named_however_deep_it_lies(tmp_path):
+    for name in ("train.tsv", "more/2024/march/news.tsv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("The cat.\tEl gato.\nA dog.\tUn perro.\n")
+    assert "more/2024/march/news.tsv" in " ".join(load_corpus(str(tmp_path)).report.notes)
