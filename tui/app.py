@@ -21,11 +21,12 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 from textual.widgets import Input
 
-from engine.analysis.questions import Question
+from engine.analysis.live_model import split_direction
+from engine.analysis.questions import EXAMPLE, Question
 from engine.errors import UserError
 from engine.experiments import start_warmup
 from engine.runs import Run, list_runs
-from engine.system.paths import PRETRAINED, runs_folder
+from engine.system.paths import runs_folder
 from tui.commands import COMMANDS, one_of, parse
 from tui.compat import TolerantDriver, screen_text
 from tui.filters import AsciiFilter, UndimFilter
@@ -34,6 +35,7 @@ from tui.render.curves import PlotOptions
 from tui.render.figure import Figure
 from tui.safe_text import printable
 from tui.screens.base import BACKGROUND
+from tui.screens.chooser import ModelChooser
 from tui.screens.dialogs import HelpScreen, Palette
 from tui.screens.experiment import ExperimentScreen
 from tui.screens.live import LiveScreen
@@ -51,7 +53,6 @@ from tui.widgets.figure_view import ASCII
 
 Start = Literal["main", "lessons", "experiment"]
 
-_EXAMPLE = "I want to buy a red car."
 # Slow to import, so they are left until the user pauses or asks for them.
 _LATER = "new_run", "explorer.screen", "lessons.screen", "lessons.figures.tokens"
 
@@ -75,6 +76,7 @@ class Workbench(App[None]):
         runs_dir: str | Path | None = None,
         ascii_only: bool = False,
         start: Start = "main",
+        model: str | None = None,
         models: ModelService | None = None,
     ) -> None:
         colourless = "NO_COLOR" in os.environ
@@ -83,9 +85,14 @@ class Workbench(App[None]):
         self.set_class(ascii_only, ASCII, update=False)
         self.models, self.monitor = models or ModelService(), RunMonitor(self.runs_dir)
         self.plot_options = PlotOptions()
-        self.main = MainScreen(
-            runs or _newest(self.runs_dir), self.models, self.monitor, self.plot_options
+        self.chooser: ModelChooser = ModelChooser(
+            self, self.models, self.runs_dir, lambda: self.main.runs
         )
+        if model:
+            self.chooser.opened[split_direction(model)[0]] = model
+        elif not runs:
+            runs = _newest(self.runs_dir)
+        self.main = MainScreen(runs, model, self.chooser, self.monitor, self.plot_options)
         self.keys = KeyQueue(self, super().on_event)
         self.animation_level = "none"  # every frame would cross the network
         self._start = start
@@ -95,12 +102,6 @@ class Workbench(App[None]):
         for theme in (*THEMES, COLOURLESS):
             self.register_theme(theme)
         self.theme = COLOURLESS.name if colourless else THEMES[0].name
-
-    def model_choices(self) -> list[tuple[str, str]]:
-        """(label, model) for everything that can translate."""
-        runs = dict.fromkeys([*self.main.runs, *reversed(list_runs(self.runs_dir))])
-        choices = [(printable(run.name), str(run.path)) for run in runs if run.weights()]
-        return [*choices, (PRETRAINED, PRETRAINED)]
 
     def get_default_screen(self) -> Screen[None]:
         return self.main
@@ -186,7 +187,7 @@ class Workbench(App[None]):
                 live = [view.run for view in self.main.views.values() if view.status.live]
                 self.main.open([*live, *runs])
 
-        self._go_to(NewRunScreen(self.runs_dir), started)
+        self._go_to(NewRunScreen(self.runs_dir, self.chooser), started)
 
     def do_runs(self, _: str) -> None:
         screen = RunsScreen(self.main.runs, self.main.selected, self.monitor, self.plot_options)
@@ -195,14 +196,14 @@ class Workbench(App[None]):
     def do_attention(self, argument: str) -> None:
         from tui.screens.explorer.screen import ExplorerScreen
 
-        line = argument or self._sentence() or _EXAMPLE
-        self._go_to(ExplorerScreen(self.main.model, line, self.models, self.model_choices))
+        line = argument or self._sentence() or EXAMPLE
+        self._go_to(ExplorerScreen(self.main.model, line, self.chooser))
 
     def do_lessons(self, _: str) -> None:
         from tui.screens.lessons.screen import LessonsScreen
 
         line = Question.parse(self._sentence()).text
-        self._go_to(LessonsScreen(self.main.model, line, self.models, self.model_choices))
+        self._go_to(LessonsScreen(self.main.model, line, self.chooser))
 
     def do_timeline(self, _: str, play: bool = False) -> None:
         if not self.main.runs:
@@ -282,9 +283,12 @@ def open_workbench(
     runs_dir: str | Path | None = None,
     ascii_only: bool = False,
     start: Start = "main",
+    model: str | None = None,
 ) -> None:
     """Run the app until the user leaves, then say how to come back to what is still training."""
-    app = Workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start)
+    app = Workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start, model=model)
+    if model:
+        app.models.translator(model)  # a bad file or direction is refused before the screen opens
     columns, rows = shutil.get_terminal_size()  # Textual's own guesses can disagree
     app.run(size=(columns, rows))
     known = dict.fromkeys([*app.main.runs, *list_runs(app.runs_dir)])

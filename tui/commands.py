@@ -61,6 +61,8 @@ GROUPS = {
     ),
     "Translating": (
         Command("model", "ctrl+n", "The next model, or a named one", "main", "[MODEL]"),
+        Command("open", "ctrl+o", "Choose a model, or download one", "main"),
+        Command("langs", "alt+d", "A multilingual model's direction", "main", "[XX-YY]"),
         Command("beam", "alt+w", "The beam's width", "repl", "[N]"),
         Command("layer", "alt+l", "The decoder layer that is mapped", "repl", "[N|auto]"),
         Command("head", "alt+h", "The head that is mapped", "repl", "[N|mean]"),

@@ -42,6 +42,12 @@ class MapView:
     def off(self) -> bool:
         return self.analysis.question.off.issuperset(self.analysis.heads(self.place))
 
+    @property
+    def task_columns(self) -> list[int]:
+        axis = self.layer.columns
+        words = [index for index, word in enumerate(axis.words) if word == "<task>"]
+        return axis.groups[words[0]] if words and self.subwords else words
+
     def groups(self, axis: "Axis") -> list[list[int]]:
         """The tokens behind each row or column."""
         return [[i] for i in range(len(axis.tokens))] if self.subwords else axis.groups
@@ -53,7 +59,10 @@ class MapView:
         return replace(self, row=row, column=column)
 
     def at_strongest(self, row: int) -> "MapView":
-        return self.at(row, int(self.map.weights[self.at(row, 0).row].argmax()))
+        """The row's greatest weight, apart from any that a published model parks on its task."""
+        weights = self.map.weights[self.at(row, 0).row].copy()
+        weights[self.task_columns] = 0
+        return self.at(row, int(weights.argmax()))
 
     def changed(self, analysis: Analysis | None = None, place: MapId | None = None) -> "MapView":
         view = replace(self, analysis=analysis or self.analysis, place=place or self.place)

@@ -4,6 +4,7 @@ it found it. Shapes: S source tokens, P positions, D width.
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ def source_embeddings(translator: Translator, sentence: Sentence) -> Embeddings:
     signal = (embedding(probe) - embedding.table(probe.ids) * embedding.scale)[0]
     waves = positional_encoding(*signal.shape)
     sinusoidal = signal.shape == waves.shape and torch.allclose(signal, waves, atol=1e-3)
+    sinusoidal |= translator.config.model.positions == "fairseq"  # the same waves, counted from 2
 
     directions = nn.functional.normalize(table)
     cosines = directions[ids] @ directions.T
@@ -79,8 +81,9 @@ class BeamEntry(NamedTuple):
 def beam_trace(translator: Translator, sentence: Sentence) -> list[list[BeamEntry]]:
     """The beam after each step, from the search itself stopped early."""
     beams, sources = [], [sentence.source_ids]
+    search = partial(beam_search, translator.model, n_best=True, tokenizer=translator.tokenizer)
     for length in range(1, min(_BEAM_STEPS, translator.config.data.max_length) + 1):
-        beams.append(beam_search(translator.model, sources, DEFAULT_BEAM, length, n_best=True)[0])
+        beams.append(search(sources, DEFAULT_BEAM, length)[0])
         if (best := beams[-1][0].ids)[-1] == END:
             break
     decode = translator.tokenizer.target.decode

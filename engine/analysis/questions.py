@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from engine.config.schema import Config
 from engine.corpus.facts import CorpusFacts
+from engine.corpus.languages import UNKNOWN
 from engine.decoding.results import ATTENTION_KINDS, AttentionKind, AttentionMap, Head, Sentence
 from engine.errors import UserError
 from engine.text.special_tokens import END
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from engine.decoding.xray import Choice, LayerAttention, XRay
 
 ARCHITECTURES = {"fg": "FG", "preln": "PreLN"}
+EXAMPLE = "I want the red book."
 
 _CHOICES = 6
 _MOST_MAPS = 3
@@ -67,7 +69,7 @@ class Analysis:
     question: Question
     config: Config
     corpus: CorpusFacts
-    step: int
+    step: int | None  # None for a published model that was not trained here
     xray: "XRay"  # of the translation that the question leads to
     usual: Sentence  # what the model writes when it is left alone
     beam: list[Sentence]
@@ -80,7 +82,8 @@ class Analysis:
         """Such as "PreLN, step 400, norm=rms"."""
         model = self.config.model
         departures = ["own parts" if "parts=" in each else each for each in model.departures()]
-        return ", ".join([ARCHITECTURES[model.arch], f"step {self.step:,}", *departures])
+        step = [] if self.step is None else [f"step {self.step:,}"]
+        return ", ".join([ARCHITECTURES[model.arch], *step, *departures])
 
     def layer(self, place: MapId) -> "LayerAttention":
         return self.xray.attention[place.kind][place.layer]
@@ -127,6 +130,9 @@ def analyse(translator: "Translator", question: Question) -> Analysis:
     if len(parts) > 1 and question.target is None:
         notices.append(f"One sentence at a time: this is the first of {len(parts)}.")
     notices += [_UNMASKED] * (not translator.config.model.causal_mask)
+    language = translator.corpus.source_language
+    if question.text == EXAMPLE and language not in ("en", UNKNOWN[0]):
+        notices.append(f"This example is English, but the model reads {language}. Type your own.")
 
     with switched_off(translator.model, question.off):
         if question.target is not None:
@@ -143,7 +149,7 @@ def analyse(translator: "Translator", question: Question) -> Analysis:
         question,
         translator.config,
         translator.corpus,
-        translator.step,
+        _step(translator),
         xray,
         usual,
         beam,
@@ -151,6 +157,10 @@ def analyse(translator: "Translator", question: Question) -> Analysis:
         MapId("cross", alignment_layer(model), None if model.heads > 1 else 0),
         notices,
     )
+
+
+def _step(translator: "Translator") -> int | None:
+    return translator.step if translator.corpus.train_pairs else None
 
 
 def _first_sentence(sentences: list[Sentence]) -> Sentence:
@@ -161,7 +171,7 @@ class Reply(NamedTuple):
     """A short answer: a translation and its cross-attention, or the score of the user's own."""
 
     text: str
-    step: int
+    step: int | None
     notices: list[str]
     maps: list[AttentionMap]
     word_probabilities: list[tuple[str, float]]
@@ -191,4 +201,4 @@ def reply(
             found = replace(found, rows=found.rows[:kept], weights=found.weights[:kept])
             notices.append(f"Only its first {kept} words are mapped.")
         maps.append(found)
-    return Reply(text, translator.step, notices, maps, probabilities)
+    return Reply(text, _step(translator), notices, maps, probabilities)

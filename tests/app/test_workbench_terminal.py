@@ -123,7 +123,7 @@ def test_escape_and_alt_keys_keep_their_meaning_in_a_burst(terminal):
 
 def test_a_burst_fills_in_the_form_and_picks_from_the_palette(terminal):
     opened = terminal()
-    os.write(opened.master, F2 + b"\t" * 7 + b"d_modle=8\r")
+    os.write(opened.master, F2 + b"\t" * 8 + b"d_modle=8\r")
     opened.until(b"Did you mean d_model?")
     os.write(opened.master, F3 + b"\x10timeline\r" + LEFT + LEFT + b"s")
     assert "step 300" in saved("a-step-300", opened)

@@ -123,7 +123,7 @@ def drive():
     def run(kind, model, line, script, size=(80, 24), **options):
         async def session():
             async with Workbench(**options).run_test(size=size) as pilot:
-                screen = kind(model, line, pilot.app.models, pilot.app.model_choices)
+                screen = kind(model, line, pilot.app.chooser)
                 await pilot.app.push_screen(screen)
                 driver = Driver(pilot, screen)
                 await driver.settle()

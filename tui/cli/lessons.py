@@ -7,15 +7,16 @@ from typing import Annotated
 from typer import Argument, Option
 
 from engine.errors import UserError
-from tui.cli.common import Ascii, RunsDir, say
-from tui.cli.workbench import open_on
+from tui.cli.common import Ascii, Langs, RunsDir, say
+from tui.cli.workbench import find_models, open_on
 
 
 def lessons(
-    run: Annotated[
+    name: Annotated[
         str | None,
-        Argument(metavar="[RUN]", help="A run to teach from. Else the newest, if any."),
+        Argument(metavar="[MODEL]", help="A model to teach from. Else the newest run, if any."),
     ] = None,
+    langs: Langs = None,
     source: Annotated[
         Path | None,
         Option("--from", metavar="FOLDER", help="Your own lesson text. Else $ATTENTUI_LESSONS."),
@@ -29,7 +30,6 @@ def lessons(
     """Lessons on Transformers, with figures from a live model."""
     import shlex
 
-    from engine.runs import open_run
     from tui.screens.lessons.texts import FILES, FOLDER_VARIABLE, copy_lessons, teachers_folder
 
     if copy_to:
@@ -45,4 +45,5 @@ def lessons(
             f"{folder} has no lesson file, such as {FILES[0]}. "
             "Make them with `attentui lessons --copy-to FOLDER`."
         )
-    open_on([open_run(run, runs_dir)] if run else [], runs_dir, ascii_only, start="lessons")
+    runs, model = find_models([name] if name else [], langs, runs_dir)
+    open_on(runs, runs_dir, ascii_only, start="lessons", model=model)

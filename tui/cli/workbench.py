@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument
 
 from engine.errors import UserError
-from tui.cli.common import Ascii, Assignments, Epochs, Minutes, RunsDir, Steps, given
+from tui.cli.common import Ascii, Assignments, Epochs, Langs, Minutes, RunsDir, Steps, given
 from tui.cli.terminal import is_interactive
 
 if TYPE_CHECKING:
@@ -34,26 +34,49 @@ def demo(
 
 def attach(
     names: Annotated[
-        list[str] | None, Argument(metavar="[RUN]...", help="Runs' names or paths.")
+        list[str] | None,
+        Argument(metavar="[MODEL]...", help="Runs to watch, or any model to translate with."),
     ] = None,
+    langs: Langs = None,
     runs_dir: RunsDir = None,
     ascii_only: Ascii = False,
 ) -> None:
-    """Open the workbench on these runs, or on the newest."""
-    from engine.runs import list_runs, live_runs, open_run
+    """Open the workbench on these runs or a model, or on the newest run."""
+    from engine.runs import list_runs, live_runs
     from engine.system.paths import runs_folder
 
-    runs = list(dict.fromkeys(open_run(name, runs_dir) for name in names or []))
-    if not runs:
+    runs, model = find_models(names or [], langs, runs_dir)
+    if not names:
         here = list_runs(runs_dir)
         live_here = [run for run in here if run.pid() is not None]
         runs = live_here or (here[-1:] if runs_dir else []) or live_runs() or here[-1:]
-    if not runs:
+    if not runs and not model:
         raise UserError(
             f"Nothing is training, and there are no runs in {runs_folder(runs_dir)}. "
             "Start one with `attentui demo` or `attentui train`."
         )
-    open_on(runs, runs_dir, ascii_only)
+    open_on(runs, runs_dir, ascii_only, model=model)
+
+
+def find_models(
+    names: Sequence[str], langs: str | None, runs_dir: Path | None
+) -> tuple[list["Run"], str | None]:
+    """The runs among these, and what to translate with, unless that is just the last run."""
+    from engine.analysis.live_model import lasting_name, with_direction
+    from engine.runs import Run
+    from engine.runs.registry import find_model
+
+    found = {name: find_model(name, runs_dir) for name in names}
+    runs = list(dict.fromkeys(each for each in found.values() if isinstance(each, Run)))
+    others = [name for name, each in found.items() if not isinstance(each, Run)]
+    if len(others) > 1:
+        raise UserError(f"{others[0]} and {others[1]} are not runs. Name one; /model opens more.")
+    if langs and not names:
+        raise UserError("--langs is the direction of a model. Name the model too.")
+    if not others and not langs:
+        return runs, None
+    name = (others or names)[-1]
+    return runs, with_direction(lasting_name(name, found[name]), langs)
 
 
 def open_on(
@@ -61,11 +84,12 @@ def open_on(
     runs_dir: Path | None,
     ascii_only: bool,
     start: Literal["main", "lessons", "experiment"] = "main",
+    model: str | None = None,
 ) -> None:
     require_terminal("Over SSH use `ssh -t`; `attentui --help` lists the commands that need none.")
     from tui.app import open_workbench
 
-    open_workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start)
+    open_workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start, model=model)
 
 
 def require_terminal(remedy: str) -> None:

@@ -1,4 +1,4 @@
-"""The help, the palette, and a question before anything is lost."""
+"""The help, the palette, and a question before anything is lost or downloaded."""
 
 from typing import ClassVar
 
@@ -16,7 +16,7 @@ from tui.render.canvas import Canvas
 from tui.render.curves import DEV_MARK
 from tui.render.figure import Figure, stacked
 from tui.render.plot import NOT_FINITE
-from tui.safe_text import printable
+from tui.safe_text import printable_lines
 from tui.screens.base import BaseScreen, Result
 from tui.widgets.pane import Pane
 
@@ -55,16 +55,16 @@ class ConfirmScreen(Dialog[bool]):
         Binding("left,right", "app.focus_next", "Other button"),
     ]
 
-    def __init__(self, question: str, verb: str) -> None:
+    def __init__(self, question: str, verb: str, refusal: str = "Keep") -> None:
         super().__init__()
-        self._question, self._verb = question, verb
+        self._question, self._verb, self._refusal = question, verb, refusal
 
     def compose(self) -> ComposeResult:
         with Vertical(id="confirm", classes="pane dialog"):
-            yield Static(printable(self._question), markup=False)
+            yield Static(printable_lines(self._question), markup=False)
             with Horizontal(classes="buttons"):
-                yield Button(f"{self._verb} (y)", "error", id="yes", compact=True)
-                yield Button("Keep (n)", id="no", compact=True)
+                yield Button(f"{self._verb} (y)", "warning", id="yes", compact=True)
+                yield Button(f"{self._refusal} (n)", id="no", compact=True)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         self.dismiss(event.button.id == "yes")

@@ -32,6 +32,7 @@ from tui.render.corpus_report import corpus_report
 from tui.render.entries import note
 from tui.safe_text import printable_lines
 from tui.screens.base import BACKGROUND
+from tui.screens.chooser import ModelChooser
 from tui.screens.dialogs import Dialog
 from tui.widgets.figure_view import set_titles
 from tui.widgets.pane import Pane
@@ -63,9 +64,9 @@ class NewRunScreen(Dialog[list[Run]]):
         Binding("up", "app.focus_previous", "Previous field"),
     ]
 
-    def __init__(self, runs_dir: Path) -> None:
+    def __init__(self, runs_dir: Path, chooser: ModelChooser) -> None:
         super().__init__()
-        self._runs_dir = runs_dir
+        self._runs_dir, self._chooser = runs_dir, chooser
         self._report, self._error = Pane("", "report"), Static(id="error", markup=False)
         self._reported: _CorpusKey = ()  # what the report is, or soon will be, about
         self._unreadable: set[_CorpusKey] = set()
@@ -85,6 +86,7 @@ class NewRunScreen(Dialog[list[Run]]):
                 yield _row("Preset", _choice("preset", [(name, name) for name in PRESET_NAMES]))
                 yield _row("Budget", _text("budget", "default", "2"), _choice("unit", units))
                 yield _row("Name", _text("name", "the next free one"))
+                yield _row("Start from", _text("init", "nothing, a run, or hf:OWNER/NAME"))
                 yield _row("Settings", _text("set", "such as seed=2 encoding=cp1252"))
                 yield self._error
                 with Horizontal(classes="buttons"):
@@ -96,6 +98,7 @@ class NewRunScreen(Dialog[list[Run]]):
         self.call_after_refresh(self._inspect, may_download=False)
 
     def on_input_changed(self) -> None:
+        self.query_one("#arch").disabled = bool(self._value("init"))  # that model has its own
         if self._pause:
             self._pause.stop()
         if self._error.content:
@@ -106,8 +109,19 @@ class NewRunScreen(Dialog[list[Run]]):
         self._inspect(may_download=True)
 
     def on_input_submitted(self) -> None:
+        with self.reporting():
+            if init := self._settings().get("init"):
+                self._chooser.obtain([init], lambda _: self._start_once())
+            else:
+                self._start_once()
+
+    def _start_once(self) -> None:
         if self._starting is None or self._starting.is_finished:  # a double click starts one run
             self._starting = self._start()
+
+    def tell(self, message: str, problem: bool = False) -> None:
+        self._error.update(printable_lines(message))
+        self._error.scroll_visible(animate=False)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:
         if event.button.id == "start":
@@ -130,7 +144,7 @@ class NewRunScreen(Dialog[list[Run]]):
         return str(widget.value).strip()
 
     def _settings(self) -> Settings:
-        form = {name: self._value(name) for name in ("data", "langs", "preset")}
+        form = {name: self._value(name) for name in ("data", "langs", "preset", "init")}
         form[self._value("unit")] = self._value("budget")
         if not form["data"]:
             raise UserError(f"Name a corpus: {', '.join(BUILT_IN)}, a file or a folder.")
@@ -185,7 +199,7 @@ class NewRunScreen(Dialog[list[Run]]):
 
     @work
     async def _start(self) -> None:
-        try:
+        with self.reporting():
             settings = self._settings()
             if _corpus_key(settings) in self._unreadable:
                 self._reported = ()
@@ -193,15 +207,10 @@ class NewRunScreen(Dialog[list[Run]]):
                 raise UserError("The corpus could not be read: the cause is below.")
             name, architectures = self._value("name"), self._value("arch").split()
             members: list[Member] = [(name or None, {})]
-            if len(architectures) > 1:
+            if len(architectures) > 1 and "init" not in settings:
                 members = [(f"{name}-{a}" if name else None, {"arch": a}) for a in architectures]
-            shared = {"arch": architectures[0]} | settings
-            runs = await asyncio.to_thread(start_group, members, shared, self._runs_dir)
-        except UserError as error:
-            self._error.update(printable_lines(str(error)))
-            self._error.scroll_visible(animate=False)
-        else:
-            self.dismiss(runs)
+            shared = settings if "init" in settings else {"arch": architectures[0]} | settings
+            self.dismiss(await asyncio.to_thread(start_group, members, shared, self._runs_dir))
 
 
 def _corpus_key(settings: Settings) -> _CorpusKey:

@@ -1,11 +1,10 @@
 """What the explorer and the lessons share: a sentence to type, and a model to keep up with."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from textual import events, on
@@ -13,17 +12,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.command import SimpleCommand, SimpleProvider
 from textual.containers import Container
-from textual.markup import escape
 from textual.worker import Worker
 
+from engine.analysis.live_model import short_name
 from engine.analysis.questions import Analysis, Question
 from engine.errors import UserError
 from tui.render.entries import note
 from tui.render.figure import Drawing, Figure
-from tui.safe_text import printable
 from tui.screens.base import BACKGROUND, BaseScreen, wait_briefly
+from tui.screens.chooser import ModelChooser
 from tui.screens.dialogs import Palette
-from tui.services.models import ModelService, describe
+from tui.services.models import describe
 from tui.services.saving import KINDS, Kind, save_figure
 from tui.widgets.heading import Heading
 from tui.widgets.key_bar import KeyBar
@@ -35,17 +34,11 @@ T = TypeVar("T")
 
 FOLLOW_SECONDS = 2.0
 
-ListModels = Callable[[], list[tuple[str, str]]]  # each model's label and path
-
 _FIGURE_KEYS = {"left", "right", "up", "down", "enter", "ctrl+s", "alt+c", "[", "]", " ", "-", "0"}
 
 
-def model_name(model: str) -> str:
-    return printable(Path(model).name.removesuffix(".safetensors"))
-
-
 def model_line(model: str, analysis: Analysis) -> str:
-    return f"{model_name(model)}, {analysis.description}"
+    return f"{short_name(model)}, {analysis.description}"
 
 
 class SentenceScreen(BaseScreen[None]):
@@ -67,15 +60,10 @@ class SentenceScreen(BaseScreen[None]):
     PANES: ClassVar[Sequence[str]]  # their ids, in the order of Tab
 
     def __init__(
-        self,
-        model: str,
-        question: Question,
-        tabs: dict[str, str],
-        models: ModelService,
-        list_models: ListModels,
+        self, model: str, question: Question, tabs: dict[str, str], chooser: ModelChooser
     ) -> None:
         super().__init__()
-        self.models, self.list_models = models, list_models
+        self.models, self.chooser = chooser.models, chooser
         self.model, self.question, self.pane = model, question, self.PANES[0]
         self.heading = Heading(tabs)
         self.held = False
@@ -153,7 +141,7 @@ class SentenceScreen(BaseScreen[None]):
         except Exception as error:  # a user's own model may give numbers of any shape
             message = str(error) if isinstance(error, UserError) else describe(error)
             first, _, more = message.partition("\n")
-            self.heading.explain(model_name(self.model), first)
+            self.heading.explain(short_name(self.model), first)
             self.show_instead(partial(note, more, "error"))
         self._answered.set()
 
@@ -174,21 +162,14 @@ class SentenceScreen(BaseScreen[None]):
         self.ask(self.question)
 
     def action_choose_model(self) -> None:
-        self.offer("Which model?", self.list_models(), self.use_model)
+        self.chooser.choose("Which model?", self.model, self.use_model)
 
     def use_model(self, model: str) -> None:
         """Heads that were off and words that were chosen mean nothing to another model."""
         self.model = model
-        self.heading.explain(model_name(model), "Loading the model...")
+        self.heading.explain(short_name(model), "Loading the model...")
         self.show_instead(lambda _: [])
         self.ask(Question(self.question.text, self.question.target))
-
-    def offer(
-        self, prompt: str, choices: Iterable[tuple[str, T]], take: Callable[[T], None]
-    ) -> None:
-        commands = [SimpleCommand(escape(name), partial(take, value)) for name, value in choices]
-        provider: Any = SimpleProvider(self, [*commands])  # as Textual's search_commands does
-        self.app.push_screen(Palette([provider], placeholder=prompt))
 
     # Typing
 
@@ -244,11 +225,14 @@ class SentenceScreen(BaseScreen[None]):
             self.dismiss()
 
     def action_save(self) -> None:
-        self.offer("Save this figure as...", zip(("Text", "SVG"), KINDS, strict=True), self._save)
+        kinds = zip(("Text", "SVG"), KINDS, strict=True)
+        commands = [SimpleCommand(name, partial(self._save, kind)) for name, kind in kinds]
+        provider: Any = SimpleProvider(self, [*commands])  # as Textual's search_commands does
+        self.app.push_screen(Palette([provider], placeholder="Save this figure as..."))
 
     def _save(self, kind: Kind) -> None:
         if saved := self.figure_to_save(colourless=kind == "txt"):
             name, figure = saved
-            save_figure(self.app, figure, f"{model_name(self.model)} {name}", kind)
+            save_figure(self.app, figure, f"{short_name(self.model)} {name}", kind)
         else:
             self.notify("There is no figure to save yet.")

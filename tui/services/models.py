@@ -9,13 +9,15 @@ from functools import lru_cache
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from engine.analysis.live_model import LiveModel
+from engine.analysis.live_model import LiveModel, short_name, split_direction
 from engine.errors import UserError
 
 if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
 T = TypeVar("T")
+
+SLOW_SECONDS = 0.2  # a longer wait is announced
 
 _MODELS_KEPT = 4
 _FRAMES_SHOWN = 3
@@ -33,15 +35,28 @@ class ModelService:
         self._thread = threading.Thread(target=self._serve, name="models", daemon=True)
 
     async def call(self, model: str, fn: "Callable[[Translator], T]") -> T:
-        """`fn` of the newest weights of a run's path, a model file or "pretrained".
+        """`fn` of the newest weights of a model.
 
         Every failure is a UserError. A call that is cancelled before its turn costs nothing.
         """
-        return await self.submit(lambda: fn(self._model(model).translator(_FRESH_SECONDS)))
+
+        def job() -> T:
+            if (translator := self.translator(model, _FRESH_SECONDS)).needs_direction:
+                raise UserError(
+                    f"{short_name(model)} knows many languages. Name a pair with /langs or Ctrl+O."
+                )
+            return fn(translator)
+
+        return await self.submit(job)
 
     async def preload(self, model: str) -> "Translator":
         """Load any newer weights now, so that a `call` need not. Compute only through `call`."""
-        return await self.submit(lambda: self._model(model).translator(0))
+        return await self.submit(lambda: self.translator(model))
+
+    def translator(self, model: str, tolerance: float = 0) -> "Translator":
+        """Blocks, so it is for the model's thread, or for before the screen opens."""
+        name, langs = split_direction(model)
+        return self._model(name).translator(tolerance, langs)
 
     def close(self) -> None:
         self._jobs.put(None)

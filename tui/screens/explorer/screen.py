@@ -9,18 +9,19 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
+from engine.analysis.live_model import short_name
 from engine.analysis.map_view import MapView
 from engine.analysis.questions import Analysis, MapId, Question, analyse
 from engine.errors import UserError
 from engine.system.paths import PRETRAINED
 from tui.render.entries import note
 from tui.render.figure import Drawing, Figure, beside
+from tui.screens.chooser import ModelChooser
 from tui.screens.explorer.alternatives import beam_list, runners_up, word_table
 from tui.screens.explorer.big_map import big_map, captioned_map, describe_cell, saved_map
 from tui.screens.explorer.overview import overview
 from tui.screens.explorer.worked_cell import worked_cell
-from tui.screens.sentence import ListModels, SentenceScreen, model_line, model_name
-from tui.services.models import ModelService
+from tui.screens.sentence import SentenceScreen, model_line
 from tui.widgets.pane import Pane
 
 _TABS = {
@@ -55,11 +56,9 @@ class ExplorerScreen(SentenceScreen):
         Binding("minus", "subwords", "Subwords"),
     ]
 
-    def __init__(
-        self, model: str, line: str, models: ModelService, list_models: ListModels
-    ) -> None:
+    def __init__(self, model: str, line: str, chooser: ModelChooser) -> None:
         tabs = {f"show('{pane}')": f"{i} {_TABS[pane][0]}" for i, pane in enumerate(_TABS, 1)}
-        super().__init__(model, Question.parse(line), tabs, models, list_models)
+        super().__init__(model, Question.parse(line), tabs, chooser)
         self.panes = {name: Pane(title, name, has_cursor=True) for name, title in _TITLES.items()}
         self.view: MapView | None = None
         self.other_model: str | None = None
@@ -157,7 +156,7 @@ class ExplorerScreen(SentenceScreen):
         if self.comparing == was_comparing:
             return
         if self.comparing:
-            others = (model for _, model in self.list_models() if model != self.model)
+            others = (model for model in self.chooser.listed() if model != self.model)
             self._compare_with(self.other_model or next(others, PRETRAINED))
         elif self.view:
             self.select(self.view)
@@ -252,13 +251,13 @@ class ExplorerScreen(SentenceScreen):
 
     def action_choose_model(self) -> None:
         if self.comparing:
-            prompt = f"Compare {model_name(self.model)} with..."
-            self.offer(prompt, self.list_models(), self._compare_with)
+            prompt = f"Compare {short_name(self.model)} with what?"
+            self.chooser.choose(prompt, self.model, self._compare_with)
         else:
             super().action_choose_model()
 
     def _compare_with(self, model: str) -> None:
-        self.other_model, self.other = model, f"Loading {model_name(model)}..."
+        self.other_model, self.other = model, f"Loading {short_name(model)}..."
         if self.view:
             self.select(self.view)
         self.ask(self.question)

@@ -114,5 +114,5 @@ def _table(view: MapView, working: WorkedRow, query: int, key: int, canvas: Canv
         )
     name = "sum" if len(shown) == len(names) else f"sum of all {len(names)} keys"
     sums = f"{name:{len(scores)}} {working.powers.sum():9.4g} {working.weights.sum():6.3f}"
-    ending = "output".rjust(bar_width)[:bar_width]
+    ending = ("output" if bar_width >= 6 else "").rjust(bar_width)
     return [*lines, Text.assemble((sums, "bold"), (f" {ending} ", "dim"), shares[-1])]

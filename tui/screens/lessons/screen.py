@@ -11,15 +11,15 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from engine.analysis.questions import Analysis, Question, analyse
+from engine.analysis.questions import EXAMPLE, Analysis, Question, analyse
 from engine.errors import UserError
 from engine.runs import Run
 from tui.render.figure import Drawing, Figure
+from tui.screens.chooser import ModelChooser
 from tui.screens.lessons.figures import LessonFigure, figure_module
 from tui.screens.lessons.pages import listing, reading
 from tui.screens.lessons.texts import FILES, read_lesson, teachers_folder
-from tui.screens.sentence import ListModels, SentenceScreen
-from tui.services.models import ModelService
+from tui.screens.sentence import SentenceScreen
 from tui.widgets.pane import Pane
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def _first_sentence(model: str) -> str:
         run = Run(Path(model))
         if (corpus := run.corpus()) and corpus.source_language != "en" and (pins := run.pins()):
             return pins[0]
-    return "I want the red book."
+    return EXAMPLE
 
 
 class LessonsScreen(SentenceScreen):
@@ -50,18 +50,17 @@ class LessonsScreen(SentenceScreen):
         Binding("enter", "try_it", "Run the lesson's experiment", show=False),
     ]
 
-    def __init__(
-        self, model: str, line: str, models: ModelService, list_models: ListModels
-    ) -> None:
+    def __init__(self, model: str, line: str, chooser: ModelChooser) -> None:
         tabs = {f"lesson({number})": str(number) for number in _NUMBERS}
         question = Question.parse(line or _first_sentence(model))
-        super().__init__(model, question, tabs, models, list_models)
+        super().__init__(model, question, tabs, chooser)
         self.number = 1
         self.reading = Pane("Text", "reading", has_cursor=True)
         self.figure = Pane("Figure", "figure", has_cursor=True)
         self.code = Pane("In the code", "code")
         self._measured: LessonFigure | None = None
-        self._cursor = self._variant = 0
+        self._cursor: int | None = None  # until the lesson's figure has placed it
+        self._variant = 0
         self._enter_action = ""
 
     def compose_panes(self) -> ComposeResult:
@@ -91,8 +90,9 @@ class LessonsScreen(SentenceScreen):
     def figure_will_change(self, key: str) -> bool:
         return key != "space" and (self.pane == "figure" or key not in ("up", "down"))
 
-    def _move_to(self, cursor: int) -> None:
+    def _move_to(self, cursor: int | None) -> None:
         if measured := self._measured:
+            cursor = measured.start if cursor is None else cursor
             self._cursor = max(0, min(cursor, measured.positions - 1))
             draw = partial(measured.draw, self._cursor)
             self.figure.show(lambda canvas: replace(draw(canvas), caption=measured.caption))
@@ -110,7 +110,7 @@ class LessonsScreen(SentenceScreen):
             pane.show(partial(drawing, lesson))
 
     def action_lesson(self, number: int) -> None:
-        self.number, self._cursor, self._variant, self._enter_action = number, 0, 0, ""
+        self.number, self._cursor, self._variant, self._enter_action = number, None, 0, ""
         self.show_instead(lambda _: [])
         self.ask(self.question)
         self._read()
@@ -133,7 +133,7 @@ class LessonsScreen(SentenceScreen):
     def _moved(self, event: Pane.Moved) -> None:
         if event.down:
             event.pane.scroll_by(0, event.down)
-        else:
+        elif self._cursor is not None:
             self._move_to(self._cursor + event.right)
 
     @on(Pane.Pointed)

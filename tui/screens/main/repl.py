@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from textual import work
@@ -17,6 +16,7 @@ from textual.containers import Horizontal, Vertical
 from textual.message import Message
 from textual.widgets import Input, Static
 
+from engine.analysis.live_model import short_name, split_direction
 from engine.analysis.questions import Question, reply
 from engine.decoding.results import DEFAULT_BEAM, WIDEST_BEAM
 from engine.errors import UserError
@@ -28,13 +28,12 @@ from tui.safe_text import printable
 from tui.screens.base import BACKGROUND
 from tui.screens.main.prompt import Prompt
 from tui.screens.main.transcript import Transcript
-from tui.services.models import ModelService
+from tui.services.models import SLOW_SECONDS, ModelService
 from tui.services.saving import KINDS, Kind, save_figure
 from tui.widgets.figure_view import ASCII, FigureView, canvas_for, set_titles
 
 _PRETRAINED_LANGUAGES = "en", "es"
 _MOST_PASTED = 50
-_SLOW_SECONDS = 0.2  # an answer that takes longer is announced with "Working..."
 _YOUNG_SECONDS = 300  # a run with less training gets the pretrained model's second opinion
 _PRELOAD_SECONDS = 60  # for this long after a key, new weights are loaded before they are needed
 
@@ -93,7 +92,7 @@ class Repl(Vertical):
         if changed:
             self._decoding = Decoding(self._decoding.beam)
             self._set_languages(_PRETRAINED_LANGUAGES if model == PRETRAINED else None)
-        if view and view.corpus:
+        if view and view.corpus and not split_direction(model)[1]:
             self._set_languages((view.corpus.source_language, view.corpus.target_language))
         self._retitle()
         if changed or time.monotonic() - self._keyed_at < _PRELOAD_SECONDS:
@@ -210,7 +209,7 @@ class Repl(Vertical):
                 show_wait(f"Waiting for the first weights of {view.run.name}...")
                 await asyncio.sleep(0.25)
         second = model == self._model and self._wants_second_opinion() and question.target is None
-        slow = self.set_timer(_SLOW_SECONDS, partial(show_wait, "Working..."))
+        slow = self.set_timer(SLOW_SECONDS, partial(show_wait, "Working..."))
         try:
             ask = partial(reply, question=question, beam=beam, layer=layer, head=head)
             text, step, notices, maps, probabilities = await self._models.call(model, ask)
@@ -219,7 +218,7 @@ class Repl(Vertical):
             return
         finally:
             slow.stop()
-        origin = f"{Path(model).name}, step {step}"
+        origin = short_name(model) + f", step {step}" * (step is not None)
         entry = Entry(line, text, origin, None, probabilities, notices, maps=maps)
         if second:
             show(replace(entry, second_opinion=""))  # an empty line keeps the map from jumping
@@ -256,7 +255,7 @@ class Repl(Vertical):
             found = completions(typed[1:].partition(" ")[0])
             names = " ".join(f"/{command.name}" for command in found)
             hint = f"{found[0].usage}: {found[0].help}" if len(found) == 1 else names
-        set_titles(self, f"Translate with {Path(self._model).name}{synthetic}", hint)
+        set_titles(self, f"Translate with {short_name(self._model)}{synthetic}", hint)
 
     def _decode_with(self, decoding: Decoding) -> None:
         self._decoding = decoding

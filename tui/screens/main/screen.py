@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial, partialmethod
+from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -11,11 +12,12 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Horizontal, Vertical
 
+from engine.analysis.live_model import split_direction, with_direction
 from engine.errors import UserError
 from engine.experiments import start_demo
+from engine.importers.cache import is_published
 from engine.runs import Run
 from engine.runs.metrics import PLOTS
-from engine.runs.registry import find_model
 from engine.runs.view import RunView
 from engine.system import machine
 from engine.system.paths import PRETRAINED
@@ -26,10 +28,10 @@ from tui.render.entries import Entry, note
 from tui.render.experiment import gradient_columns
 from tui.render.figure import Figure, stacked
 from tui.render.status import details, status_lines
+from tui.screens.chooser import ModelChooser
 from tui.screens.live import LiveScreen
 from tui.screens.main.repl import Repl
 from tui.screens.main.transcript import Transcript
-from tui.services.models import ModelService
 from tui.services.run_monitor import RunMonitor
 from tui.widgets.chart import Chart
 from tui.widgets.figure_view import FigureView
@@ -49,11 +51,16 @@ class MainScreen(LiveScreen[None]):
     ]
 
     def __init__(
-        self, runs: Sequence[Run], models: ModelService, monitor: RunMonitor, options: PlotOptions
+        self,
+        runs: Sequence[Run],
+        model: str | None,
+        chooser: ModelChooser,
+        monitor: RunMonitor,
+        options: PlotOptions,
     ) -> None:
         super().__init__(runs, monitor)
-        self.model = str(runs[-1].path) if runs else PRETRAINED
-        self.repl = Repl(models)
+        self.model = model or (str(runs[-1].path) if runs else PRETRAINED)
+        self.repl, self._chooser = Repl(chooser.models), chooser
         self._status, self._details = FigureView(id="status"), FigureView(id="details")
         self._charts = [Chart(plot, options) for plot in PLOTS]
         self._chart_row = Horizontal(*self._charts, id="charts")
@@ -64,7 +71,8 @@ class MainScreen(LiveScreen[None]):
 
     @property
     def selected(self) -> Run | None:
-        return next((run for run in self.runs if str(run.path) == self.model), None)
+        name = split_direction(self.model)[0]
+        return next((run for run in self.runs if str(run.path) == name), None)
 
     def compose(self) -> ComposeResult:
         yield from (self._status, self._details, self._chart_row)
@@ -149,18 +157,33 @@ class MainScreen(LiveScreen[None]):
     async def do_demo(self, _: str) -> None:
         self.open(await asyncio.to_thread(start_demo, None, self.monitor.runs_dir))
 
-    async def do_model(self, argument: str) -> None:
-        if argument:
-            found = await asyncio.to_thread(find_model, argument, self.monitor.runs_dir)
-            if isinstance(found, Run):
-                self.runs = list(dict.fromkeys([*self.runs, found]))
-            path = found.path if isinstance(found, Run) else found
-            self.model = PRETRAINED if argument == PRETRAINED else str(path)
-        elif self.runs:
-            ring = [PRETRAINED, *(str(run.path) for run in self.runs)]
-            self.model = ring[ring.index(self.model) - 1 if self.model in ring else -1]
+    def do_model(self, argument: str) -> None:
+        files = (
+            name for name in self._chooser.opened if is_published(name) or Path(name).is_file()
+        )
+        ring = [PRETRAINED, *files, *(str(run.path) for run in self.runs)]
+        ring, name = list(dict.fromkeys(ring)), split_direction(self.model)[0]
+        following = ring[ring.index(name) - 1 if name in ring else -1]
+        if argument or following != name:
+            model = argument or self._chooser.opened.get(following, following)
+            self._chooser.open([model], self._use)
         else:
-            raise UserError("No run is open. Name a model, as in /model NAME, or see /runs.")
+            self.do_open("")
+
+    def do_open(self, _: str) -> None:
+        self._chooser.choose("Which model?", self.model, self._use)
+
+    def do_langs(self, argument: str) -> None:
+        if argument:
+            self.do_model(with_direction(self.model, argument))
+        else:
+            self.repl.prompt.value = "/langs "
+            self.repl.prompt.focus().action_end()
+
+    async def _use(self, model: str) -> None:
+        self.model, run = model, Run(Path(split_direction(model)[0]))
+        if run.path.is_absolute() and run.manifest_file.is_file():
+            self.runs = list(dict.fromkeys([*self.runs, run]))
         self.views = await asyncio.to_thread(self.read, self.runs)
         self.show()
         if self.repl.last_line:

@@ -24,6 +24,7 @@ _INVITATION = (
 _FIRST_STEPS = {
     "demo": "watch two Transformers learn the synthetic demo corpus",
     "new": "train on Tatoeba, or on your own sentence pairs",
+    "open": "download OPUS-MT, the way to translate general English",
     "attention": "look inside every layer and head",
     "lessons": "short lessons, on a sentence of yours",
 }

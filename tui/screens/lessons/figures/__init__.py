@@ -19,6 +19,7 @@ class LessonFigure(NamedTuple):
     draw: Callable[[int, Canvas], Figure]  # given the cursor, which Left and Right move
     positions: int  # how many the cursor has
     caption: str = "Left, Right: token"
+    start: int = 0  # where the cursor begins
 
 
 def figure_module(file: str) -> ModuleType | None:

@@ -6,10 +6,7 @@ from engine.analysis.map_view import MapView
 from engine.analysis.questions import Analysis, MapId
 from engine.decoding.translator import Translator
 from tui.render.canvas import Canvas
-from tui.render.figure import (
-    Figure,
-    stacked,
-)
+from tui.render.figure import Figure, stacked
 from tui.screens.explorer.big_map import big_map
 from tui.screens.explorer.worked_cell import worked_cell
 from tui.screens.lessons.figures import LessonFigure
@@ -17,7 +14,7 @@ from tui.screens.lessons.figures import LessonFigure
 _WORKING = 14  # the lines of a worked cell, besides one for each key
 
 
-def measure(_translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
+def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
     places = [MapId(*head) for layer in analysis.layers() for head in analysis.heads(layer)]
     start = MapView(analysis, places[variant % len(places)], subwords=True)
     queries = len(start.map.rows)
@@ -31,4 +28,5 @@ def measure(_translator: Translator, analysis: Analysis, variant: int) -> Lesson
             return replace(stacked(figure, drawn, gap=1), title=figure.title)
         return figure
 
-    return LessonFigure(draw, queries, "Left, Right: token   [ ]: head")
+    first = len(translator.tokenizer.source_prefix)
+    return LessonFigure(draw, queries, "Left, Right: token   [ ]: head", first)

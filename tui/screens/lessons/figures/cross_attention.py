@@ -10,11 +10,7 @@ from engine.analysis.questions import Analysis
 from engine.decoding.results import DEFAULT_BEAM
 from engine.decoding.translator import Translator
 from tui.render.canvas import Canvas
-from tui.render.figure import (
-    Figure,
-    beside,
-    stacked,
-)
+from tui.render.figure import Figure, beside, stacked, widest
 from tui.safe_text import printable
 from tui.screens.explorer.big_map import big_map
 from tui.screens.lessons.figures import LessonFigure
@@ -24,11 +20,12 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
     places = analysis.all_maps("cross")
     place = places[(places.index(analysis.aligned) + variant) % len(places)]
     start, beams = MapView(analysis, place, subwords=True), beam_trace(translator, analysis.usual)
+    longest = widest([entry.text for beam in beams for entry in beam])
 
     def listing(step: int, canvas: Canvas) -> list[Text]:
         lines = [Text(f"The beam after {step + 1} token{'s' * (step > 0)}", "bold")]
         for score, text, ended, wins in beams[step]:
-            text, room = printable(text) + " </s>" * ended, max(4, canvas.width - 8)
+            text, room = (printable(text) or "_") + " </s>" * ended, max(4, canvas.width - 8)
             tail = text if len(text) <= room else "~" + text[1 - room :]
             line = (f"{score:5.2f} ", canvas.series(0)), "* " if wins else "  ", tail
             lines.append(Text.assemble(*line))
@@ -36,7 +33,7 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
 
     def draw(cursor: int, canvas: Canvas) -> Figure:
         step, view = min(cursor, len(beams) - 1), start.at_strongest(cursor)
-        half = canvas.sized(canvas.width * 4 // 9)
+        half = canvas.sized(min(canvas.width * 4 // 9, max(24, longest + 13)))
         count = max(1, (canvas.height - 1) // (DEFAULT_BEAM + 2))
         shown = [listing(i, half) for i in range(max(0, step + 1 - count), step + 1)]
         ending = "* leads to the winner" if beams[-1][0].ended else "* leads to the best"

@@ -11,10 +11,12 @@ from tui.render.figure import CHOSEN, Box, Figure, beside, label, padded, page, 
 from tui.render.heat_map import Matrix, picture, sign_legend, strips
 from tui.screens.lessons.figures import LessonFigure
 
-_NO_SIGNAL = (
-    "This model adds no position signal here. Rotary and relative positions act inside attention "
-    "instead; with neither, the encoder cannot tell the order of its tokens."
-)
+_INSTEAD = {
+    "relative": "Instead, each head adds a learned bias to its scores, by how far apart two tokens "
+    "stand. Lesson 3 shows it.",
+    "rotary": "Instead, attention turns each query and key by an angle that grows with its place.",
+    "none": "So the encoder cannot tell the order of its tokens.",
+}
 
 
 def measure(translator: Translator, analysis: Analysis, _variant: int) -> LessonFigure:
@@ -23,6 +25,7 @@ def measure(translator: Translator, analysis: Analysis, _variant: int) -> Lesson
     )
     pieces = translator.tokenizer.source.pieces
     names = [label(pieces[token], 12) for token in ids]
+    instead = _INSTEAD.get(analysis.config.model.positions, "")
 
     def draw(cursor: int, canvas: Canvas) -> Figure:
         nearest = Text.assemble("Nearest to ", (names[cursor], "bold"), " by cosine:")
@@ -31,26 +34,31 @@ def measure(translator: Translator, analysis: Analysis, _variant: int) -> Lesson
             if nearest.cell_len + entry.cell_len <= canvas.width:
                 nearest.append_text(entry)
         own = signal[: len(ids)]
-        rows = _sum_rows(names, vectors, own, cursor, canvas.sized(height=canvas.height // 2 + 1))
+        height = canvas.height // 2 + 1 if signal.any() else canvas.height - 4
+        rows = _sum_rows(names, vectors, own, cursor, canvas.sized(height=height))
         above = stacked(rows, [nearest], gap=canvas.height > 20)
         room = canvas.height - len(above.lines) - (canvas.height > 20)
-        below = _signal(signal, sinusoidal, cursor, canvas.sized(height=room))
+        below = Figure.of(canvas.wrapped(f"This model adds no position signal. {instead}"))
+        if signal.any():
+            below = _signal(signal, sinusoidal, cursor, canvas.sized(height=room))
         figure = stacked(above, below, gap=canvas.height > 20)
         figure.title = f"What the first layer is given: {vectors.shape[1]} numbers a token"
         return figure
 
-    return LessonFigure(draw, len(ids))
+    return LessonFigure(draw, len(ids), start=len(translator.tokenizer.source_prefix))
 
 
 def _sum_rows(
     names: list[str], vectors: Matrix, signal: Matrix, cursor: int, canvas: Canvas
 ) -> Figure:
     margin, shown = widest(names), page(len(names), canvas.height - 1, cursor)
-    each = canvas.sized((canvas.width - margin) // 3 - 2)
     top = 2 * float((vectors + signal).std())
     labels = [Text(padded(names[i], margin, right=True), CHOSEN * (i == cursor)) for i in shown]
     columns = [Figure([Text(), *labels])]
     terms = {"embedding": vectors, "+ position": signal, "= input": vectors + signal}
+    if not signal.any():
+        terms = {"embedding = input": vectors}
+    each = canvas.sized((canvas.width - margin) // len(terms) - 2)
     for title, term in terms.items():
         drawn = strips(term[shown.start : shown.stop], each, top=1 if term is signal else top)
         columns.append(Figure([Text(title, "bold"), *drawn]))
@@ -61,8 +69,6 @@ def _sum_rows(
 
 def _signal(signal: Matrix, sinusoidal: bool, position: int, canvas: Canvas) -> Figure:
     """Positions go down and channels across. Channels that do not fit are skipped, in pairs."""
-    if not signal.any():
-        return Figure.of(canvas.wrapped(_NO_SIGNAL))
     signal = signal / abs(signal).max()
     per_line, room = 1 if canvas.plain else 2, max(2, canvas.width - 6)
     pairs = signal[:, : signal.shape[1] // 2 * 2].reshape(len(signal), -1, 2)

@@ -42,11 +42,16 @@ def measure(translator: Translator, analysis: Analysis, _variant: int) -> Lesson
         return figure
 
     caveat = "; the diagrams do not show this model's own parts" * bool(config.parts)
-    return LessonFigure(draw, len(tokens), f"Left, Right: token{caveat}")
+    return LessonFigure(
+        draw, len(tokens), f"Left, Right: token{caveat}", len(translator.tokenizer.source_prefix)
+    )
 
 
 def _formula(arch: Architecture, config: ModelConfig) -> str:
-    norm, skip = "{}" if config.norm == "none" else "Norm({})", "x + " * config.residuals
+    norm, skip = (
+        {"none": "{}", "rms": "RMSNorm({})"}.get(config.norm, "Norm({})"),
+        "x + " * config.residuals,
+    )
     return "x = " + (norm.format(f"{skip}f(x)") if arch == "fg" else f"{skip}f({norm.format('x')})")
 
 

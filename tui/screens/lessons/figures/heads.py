@@ -9,14 +9,7 @@ from engine.analysis.probes import without_head
 from engine.analysis.questions import Analysis, MapId
 from engine.decoding.translator import Translator
 from tui.render.canvas import Canvas
-from tui.render.figure import (
-    Figure,
-    flowed,
-    label,
-    padded,
-    stacked,
-    widest,
-)
+from tui.render.figure import Figure, flowed, label, padded, stacked, widest
 from tui.safe_text import printable
 from tui.screens.explorer.big_map import big_map
 from tui.screens.explorer.overview import small_maps
@@ -28,17 +21,19 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
     layer = layers[(layers.index(analysis.aligned._replace(head=None)) + variant) % len(layers)]
     starts = [MapView(analysis, MapId(*head)) for head in analysis.heads(layer)]
     without = [without_head(translator, analysis.xray, head) for head in analysis.heads(layer)]
+    aside = "Looks at <task> are not listed.   " * bool(starts[0].task_columns)
 
     def draw(cursor: int, canvas: Canvas) -> Figure:
         views = [view.at_strongest(cursor) for view in starts]
         table = _table(views, without, canvas)
         room = canvas.sized(height=canvas.height - len(table) - 1)
-        figure = stacked(_side_by_side(views, room), table, gap=1)
+        maps = _side_by_side(views, room)
+        figure = stacked(maps, table, gap=len(maps.lines) <= room.height)
         count, width = len(views), analysis.layer(layer).query.shape[-1]
         figure.title = f"{layer.layer_name}: {count} head{'s' * (count > 1)} of {width} channels"
         return figure
 
-    return LessonFigure(draw, len(starts[0].map.rows), "Left, Right: word   [ ]: layer")
+    return LessonFigure(draw, len(starts[0].map.rows), f"{aside}Left, Right: word   [ ]: layer")
 
 
 def _side_by_side(views: list[MapView], canvas: Canvas) -> Figure:
@@ -66,7 +61,7 @@ def _table(views: list[MapView], without: list[tuple[str, float]], canvas: Canva
     lines = [Text(f"head  {padded(heading, width)}if off: loss, and what it writes", "dim")]
     for number, (look, (text, change)) in enumerate(zip(looks, without, strict=True), 1):
         result = ("the same", "dim") if text == analysis.usual.text else (printable(text), "bold")
-        parts = (f"{number:<6}", canvas.series(0)), padded(look, width), f"{change:+.2f}  ", result
+        parts = (f"{number:<6}", canvas.series(0)), padded(look, width), f"{change:+z.2f}  ", result
         lines.append(Text.assemble(*parts))
         lines[-1].truncate(canvas.width, overflow="crop" if canvas.ascii_only else "ellipsis")
     return lines

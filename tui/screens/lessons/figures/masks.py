@@ -12,16 +12,7 @@ from engine.analysis.probes import token_losses
 from engine.analysis.questions import Analysis
 from engine.decoding.translator import Translator
 from tui.render.canvas import Canvas
-from tui.render.figure import (
-    CHOSEN,
-    Figure,
-    beside,
-    label,
-    padded,
-    percent,
-    stacked,
-    widest,
-)
+from tui.render.figure import CHOSEN, Figure, beside, label, padded, percent, stacked, widest
 from tui.screens.explorer.big_map import big_map
 from tui.screens.lessons.figures import LessonFigure
 

@@ -8,18 +8,11 @@ from rich.text import Text
 from engine.analysis.questions import Analysis
 from engine.decoding.translator import Translator
 from engine.decoding.xray import Axis
-from engine.text.special_tokens import END, SPECIAL_TOKENS
+from engine.text.special_tokens import SPECIAL_TOKENS
 from engine.text.tokenizer import Vocabulary
+from engine.text.whole_words import WholeWords
 from tui.render.canvas import Canvas
-from tui.render.figure import (
-    CHOSEN,
-    Figure,
-    flowed,
-    label,
-    padded,
-    stacked,
-    widest,
-)
+from tui.render.figure import CHOSEN, Figure, flowed, label, padded, stacked, widest
 from tui.screens.lessons.figures import LessonFigure
 
 _SAMPLES = 40
@@ -28,27 +21,29 @@ _SAMPLES = 40
 def measure(translator: Translator, analysis: Analysis, _variant: int) -> LessonFigure:
     tokenizer, sentence = translator.tokenizer, analysis.xray.sentence
     sides = [
-        ("It reads", tokenizer.source, sentence.source_ids),
-        ("It writes", tokenizer.target, sentence.target_ids),
+        ("It reads", tokenizer.source, sentence.source_ids, len(tokenizer.source_prefix)),
+        ("It writes", tokenizer.target, sentence.target_ids, len(tokenizer.target_prefix)),
     ]
-    axes = [Axis.of(vocabulary, ids) for _, vocabulary, ids in sides]
+    axes = [Axis.of(*side[1:]) for side in sides]
     source_size, target_size = tokenizer.sizes
+    kind = "whole words" if isinstance(tokenizer.source, WholeWords) else "subwords"
     about = (
-        f"{source_size:,} whole words to read, and {target_size:,} to write"
+        f"{source_size:,} {kind} to read, and {target_size:,} to write"
         if tokenizer.separate_target
-        else f"One vocabulary of {source_size:,} subwords serves both languages"
+        else f"One vocabulary of {source_size:,} {kind} serves both languages"
     )
+    about += ", here renumbered" * tokenizer.is_published
 
     pieces = tokenizer.source.pieces
     spread = np.linspace(len(SPECIAL_TOKENS), len(pieces) - 1, _SAMPLES).astype(int).tolist()
 
     def draw(_cursor: int, canvas: Canvas) -> Figure:
         parts = []
-        for (verb, vocabulary, ids), axis in zip(sides, axes, strict=True):
-            words = sum(word not in SPECIAL_TOKENS[: END + 1] for word in axis.words)
-            heading = Text.assemble(
-                (verb, "bold"), f" {words} words and signs as {len(ids)} tokens"
-            )
+        for (verb, vocabulary, ids, prefix), axis in zip(sides, axes, strict=True):
+            words = len(axis.membership(marks=False)[0])
+            task = f", after {prefix} that name{'s' * (prefix == 1)} the task" * bool(prefix)
+            counts = f" {words} words and signs as {len(ids) - prefix} tokens{task}"
+            heading = Text.assemble((verb, "bold"), counts)
             parts.append(stacked(canvas.wrapped(heading), _chips(vocabulary, ids, axis, canvas)))
         sample = [
             Figure([Text.assemble((f"{i} ", "dim"), label(pieces[i]))])

@@ -9,7 +9,7 @@ from engine.analysis.probes import untrained_gradients
 from engine.analysis.questions import ARCHITECTURES, Analysis
 from engine.config.schema import Config, TrainingConfig
 from engine.decoding.translator import Translator
-from engine.experiments import WARMUP_SETTINGS
+from engine.experiments import WARMUP_ARMS, WARMUP_SETTINGS
 from engine.training.schedule import Schedule
 from tui.render.canvas import Canvas
 from tui.render.experiment import gradient_columns
@@ -22,7 +22,12 @@ ON_ENTER = "app.experiment"
 
 def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
     import_module("plotext")  # on this thread, so that the first drawing does not delay a key
-    training, sizes = analysis.config.training, translator.model.sizes
+    whose, training, sizes = "This model", analysis.config.training, translator.model.sizes
+    if analysis.step is None:  # a published model's files do not say how it was trained
+        whose, training = (
+            "The experiment",
+            Config.of(WARMUP_SETTINGS | WARMUP_ARMS[1].settings).training,
+        )
     steps, factors = _early_rates(training)
     seed = training.seed + variant
     gradients = {
@@ -39,7 +44,7 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
         curves = [Curve(steps, factors, canvas.series(2))]
         height = max(5, min(14, canvas.height - (14 if tall else 3)))
         rates = [
-            Text(f"This model: {warming}", "bold"),
+            Text(f"{whose}: {warming}", "bold"),
             Text("share of the peak rate, by step", "dim"),
             plot(curves, each.width, height, ascii_only=canvas.ascii_only),
         ]
