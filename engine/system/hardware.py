@@ -83,6 +83,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
+def configure_process(threads: int) -> None:
+    """For a process whose one job is to train or to translate."""
+    keep_freed_memory()
+    torch.set_num_threads(threads)
+
+
 def keep_freed_memory() -> None:
     """Stop glibc handing big blocks back after each step, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc" and "MALLOC_TRIM_THRESHOLD_" not in os.environ:

@@ -12,7 +12,7 @@ from engine.model.file import TRAINER
 from engine.model.own_parts import mistakes_shown
 from engine.progress import Progress
 from engine.runs.writer import RunWriter
-from engine.system.hardware import keep_freed_memory
+from engine.system.hardware import configure_process
 from engine.training.distributed import DistributedContext
 from engine.training.plan import Plan, plan_for_run
 from engine.training.ranks import RankInfo
@@ -74,8 +74,7 @@ def _new_trainer(writer: RunWriter, world: DistributedContext, progress: Progres
 
 
 def _new_step(plan: Plan, dataset: Dataset, world: DistributedContext) -> TrainStep:
-    keep_freed_memory()
-    torch.set_num_threads(plan.config.hardware.threads or 1)
+    configure_process(plan.config.hardware.threads or 1)
     device = world.device(plan.config.hardware)
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -40,12 +40,9 @@ def open_model(
     threads = threads or usable_cores()
     try:
         if precision == "fp32":
-            import torch
+            from engine.system.hardware import configure_process
 
-            from engine.system.hardware import keep_freed_memory
-
-            keep_freed_memory()
-            torch.set_num_threads(1)  # the search takes more where they help
+            configure_process(threads=1)  # the search takes more where they help
         return Translator.load(model, runs_dir, device or "cpu", threads, precision)
     finally:
         gc.freeze()
