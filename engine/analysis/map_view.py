@@ -44,6 +44,9 @@ class MapView:
 
     @property
     def task_columns(self) -> list[int]:
+        """Where cross-attention parks on the tokens that give a published model its task."""
+        if self.place.kind != "cross":
+            return []
         axis = self.layer.columns
         words = [index for index, word in enumerate(axis.words) if word == "<task>"]
         return axis.groups[words[0]] if words and self.subwords else words
@@ -59,7 +62,7 @@ class MapView:
         return replace(self, row=row, column=column)
 
     def at_strongest(self, row: int) -> "MapView":
-        """The row's greatest weight, apart from any that a published model parks on its task."""
+        """The row's greatest weight, leaving out the `task_columns`."""
         weights = self.map.weights[self.at(row, 0).row].copy()
         weights[self.task_columns] = 0
         return self.at(row, int(weights.argmax()))

@@ -4,7 +4,6 @@ it found it. Shapes: S source tokens, P positions, D width.
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -79,21 +78,19 @@ class BeamEntry(NamedTuple):
 
 
 def beam_trace(translator: Translator, sentence: Sentence) -> list[list[BeamEntry]]:
-    """The beam after each step, from the search itself stopped early."""
-    beams, sources = [], [sentence.source_ids]
-    search = partial(beam_search, translator.model, n_best=True, tokenizer=translator.tokenizer)
-    for length in range(1, min(_BEAM_STEPS, translator.config.data.max_length) + 1):
-        beams.append(search(sources, DEFAULT_BEAM, length)[0])
-        if (best := beams[-1][0].ids)[-1] == END:
-            break
-    decode = translator.tokenizer.target.decode
-    return [
-        [
-            BeamEntry(h.score, decode(h.ids), h.ids[-1] == END, best[: len(h.ids)] == h.ids)
-            for h in beam
-        ]
-        for beam in beams
-    ]
+    """The beam after each step on the way to this translation, from the search stopped early."""
+    tokenizer, winner = translator.tokenizer, list(sentence.target_ids)
+    task = translator.model, [sentence.source_ids], DEFAULT_BEAM, translator.config.data.max_length
+
+    def entry(score: float, ids: list[int]) -> BeamEntry:
+        text = tokenizer.target.decode(ids)
+        return BeamEntry(score, text, ids[-1] == END, winner[: len(ids)] == ids)
+
+    beams = (
+        beam_search(*task, n_best=True, steps=steps, tokenizer=tokenizer)[0]
+        for steps in range(1, min(_BEAM_STEPS, len(winner)) + 1)
+    )
+    return [[entry(each.score, each.ids) for each in beam] for beam in beams]
 
 
 @torch.inference_mode()

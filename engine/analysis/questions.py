@@ -8,13 +8,12 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from engine.config.schema import Config
-from engine.corpus.facts import CorpusFacts
-from engine.corpus.languages import UNKNOWN
 from engine.decoding.results import ATTENTION_KINDS, AttentionKind, AttentionMap, Head, Sentence
 from engine.errors import UserError
 from engine.text.special_tokens import END
 
 if TYPE_CHECKING:
+    from engine.corpus.facts import CorpusFacts
     from engine.decoding.translator import Translator
     from engine.decoding.xray import Choice, LayerAttention, XRay
 
@@ -23,6 +22,7 @@ EXAMPLE = "I want the red book."
 
 _CHOICES = 6
 _MOST_MAPS = 3
+_UNREMARKABLE = "d_head", "tie_output", "output_bias", "start_token"  # no figure shows these
 _UNMASKED = "No causal mask: the figures see the words ahead, but the search did not."
 
 
@@ -68,7 +68,7 @@ class Analysis:
 
     question: Question
     config: Config
-    corpus: CorpusFacts
+    corpus: "CorpusFacts"
     step: int | None  # None for a published model that was not trained here
     xray: "XRay"  # of the translation that the question leads to
     usual: Sentence  # what the model writes when it is left alone
@@ -81,7 +81,8 @@ class Analysis:
     def description(self) -> str:
         """Such as "PreLN, step 400, norm=rms"."""
         model = self.config.model
-        departures = ["own parts" if "parts=" in each else each for each in model.departures()]
+        shown = (each for each in model.departures() if not each.startswith(_UNREMARKABLE))
+        departures = ["own parts" if "parts=" in each else each for each in shown]
         step = [] if self.step is None else [f"step {self.step:,}"]
         return ", ".join([ARCHITECTURES[model.arch], *step, *departures])
 
@@ -117,6 +118,7 @@ class Analysis:
 @lru_cache(maxsize=2)  # each lesson asks the same question
 def analyse(translator: "Translator", question: Question) -> Analysis:
     from engine.analysis.what_if import forced, n_best
+    from engine.corpus.languages import UNKNOWN
     from engine.decoding.xray import alignment_layer, switched_off
 
     passage = translator.read(question.text)

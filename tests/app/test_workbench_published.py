@@ -25,7 +25,9 @@ from tui.screens.lessons.texts import FILES
 from tui.services.models import ModelService
 
 PUBLISHED = Path(__file__).parents[1] / "published"
-published = runpy.run_path(str(PUBLISHED / "conftest.py"))["published"]
+published, t5_small = map(
+    runpy.run_path(str(PUBLISHED / "conftest.py")).get, ("published", "t5_small")
+)
 BIG = "Helsinki-NLP/opus-mt-tc-big-en-es"
 
 
@@ -155,6 +157,15 @@ def test_every_lesson_is_truthful(published, family, langs, task):
     assert any("the model reads fr" in each for each in analysis.notices) == bool(langs)
     first = beam_trace(translator, analysis.usual)[0]
     assert len(first) == (1 if family == "nllb" else 4)  # its language tag is forced
+
+
+def test_the_starred_beam_is_the_translation_though_another_ends_first(t5_small):
+    converted(t5_small)
+    translator = ModelService().translator(f"{t5_small} --langs en-fr")
+    usual = analyse(translator, Question(EXAMPLE)).usual
+    last = beam_trace(translator, usual)[-1]
+    assert [entry.text for entry in last if entry.leads_to_best] == ["Je veux le livre rouge."]
+    assert usual.text == "Je veux le livre rouge."
 
 
 def test_the_command_line_names_runs_and_one_other_model(published, runs_dir):

@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -174,3 +175,12 @@ def test_the_lessons_loss_and_last_beam_are_the_models_own(trained):
     mean = re.search(r"Mean loss (\S+)", losses.draw(0, canvas).text.plain)[1]
     assert math.isclose(float(mean), -analysis.usual.score, abs_tol=1e-3)
     assert f"* {analysis.usual.text} </s>" in beam.draw(beam.positions - 1, canvas).text.plain
+
+
+def test_a_key_that_someone_s_own_attention_leaves_out_has_a_bias_of_minus_infinity(untrained):
+    translator = Translator.load(untrained("plain"))
+    layer = analyse(translator, PAIR).layer(MapId("encoder", 0))
+    weights, bias = layer.weights.copy(), np.zeros_like(layer.weights)
+    weights[0, 0, 1], bias[0, 0, 1] = 0, -60  # as the x-ray reports it
+    working = work_out(replace(layer, weights=weights, bias=bias), 0, 0)
+    assert working.bias[:3].tolist() == [0, -math.inf, 0] and working.powers[1] == 0

@@ -15,7 +15,6 @@ from textual.content import Content
 from textual.screen import Screen
 
 from engine.analysis.live_model import lasting_name, short_name, split_direction, with_direction
-from engine.corpus.languages import language_named
 from engine.errors import UserError
 from engine.importers.cache import HUB, converted_file, is_published
 from engine.runs import Run, list_runs
@@ -74,8 +73,8 @@ class ModelChooser:
     def obtain(self, names: Sequence[str], take: Take) -> None:
         """Download and convert the first that exists, if it needs that, but do not load it."""
 
-        def go_on(outcome: str | UserError | None) -> None:
-            if isinstance(outcome, UserError):
+        def go_on(outcome: str | Exception | None) -> None:
+            if isinstance(outcome, Exception):
                 screen.tell(str(outcome), problem=True)
             elif outcome:
                 screen.attempt(partial(take, outcome))
@@ -83,10 +82,11 @@ class ModelChooser:
         screen = next(s for s in reversed(self._app.screen_stack) if not isinstance(s, Palette))
         assert isinstance(screen, BaseScreen)
         here = (name for name in names if not is_published(name) or converted_file(name).exists())
-        if name := next(here, None):
-            go_on(name)
-        else:
-            self._app.push_screen(FetchScreen(names), go_on)
+        with screen.reporting():
+            if name := next(here, None):
+                go_on(name)
+            else:
+                self._app.push_screen(FetchScreen(names), go_on)
 
     async def _load(self, name: str, langs: str, take: Take) -> None:
         found = await asyncio.to_thread(find_model, name, self._runs_dir)
@@ -109,7 +109,7 @@ def _choices(listed: list[str], current: str, typed: str) -> list[Choice]:
     """The listed models that match, then what a language pair or a new name would open."""
     choices = [
         (short_name(model), split_direction(model)[0] * model.startswith(HUB), [model])
-        for model in listed
+        for model in sorted(listed, key=lambda model: short_name(model) != typed)
         if typed.lower() in (model if model.startswith(HUB) else short_name(model)).lower()
     ]
     if pair := _pair(typed or "en-es"):
@@ -125,6 +125,8 @@ def _choices(listed: list[str], current: str, typed: str) -> list[Choice]:
 
 def _pair(typed: str) -> str | None:
     """The codes for "en-de", "eng deu" or "English to German"."""
+    from engine.corpus.languages import language_named  # slow to import
+
     sides = re.split(r" to |[- ]+", typed)
     codes = [language_named(s) or s * bool(re.fullmatch("[a-z]{3}", s)) for s in sides[:2]]
     return "-".join(codes) if len(sides) == 2 and all(codes) else None
@@ -151,7 +153,7 @@ class _Models(SimpleProvider):
             yield Hit(1 / place, shown, action, help=printable(remark).replace("[", r"\["))
 
 
-class FetchScreen(Dialog[str | UserError | None]):
+class FetchScreen(Dialog[str | Exception | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Cancel")]
 
     def __init__(self, names: Sequence[str]) -> None:
@@ -167,7 +169,7 @@ class FetchScreen(Dialog[str | UserError | None]):
         self._show(f"Looking for {self._names[0]}", 0, None)
         try:
             self.dismiss(await fetch(self._names, self._ask, self._show))
-        except UserError as error:
+        except (UserError, OSError) as error:
             self.dismiss(error)
 
     async def _ask(self, name: str, size: int | None, licence: str | None) -> bool:

@@ -98,7 +98,7 @@ class NewRunScreen(Dialog[list[Run]]):
         self.call_after_refresh(self._inspect, may_download=False)
 
     def on_input_changed(self) -> None:
-        self.query_one("#arch").disabled = bool(self._value("init"))  # that model has its own
+        self.query_one("#arch").visible = not self._value("init")  # that model has its own
         if self._pause:
             self._pause.stop()
         if self._error.content:

@@ -61,7 +61,7 @@ def _steps(
     if math.isclose(view.layer.scale, len(q) ** -0.5, rel_tol=1e-6):
         scaling = f"{product} / sqrt({len(q)})"
     if working.bias.any():
-        scaling += f" {working.bias[key]:+.3f} (bias)"
+        scaling += f" {working.bias[key]:+z.3f} (bias)"
     visible = view.layer.visible[query, key]
     masked = score if visible else "-inf"
     exponent = f"{masked} {-working.shift:+.3f}" if working.shift else masked
@@ -86,7 +86,7 @@ def _table(view: MapView, working: WorkedRow, query: int, key: int, canvas: Canv
     """The same five steps for every key, and the sums that tie them together."""
     names = [label(token, 12) for token in view.layer.columns.tokens]
     margin = max(4, widest(names))
-    bias = f" {'bias':>6}" * bool(working.bias.any())
+    bias = f" {'bias':>7}" * bool(working.bias.any())
     scores = f"{'key':{margin}} {'product':>8} {'scaled':>7}{bias} {'mask':>4}"
     heading = f"{scores} {'exp':>9} {'weight':>6} "
     room = canvas.width - len(heading)
@@ -101,7 +101,7 @@ def _table(view: MapView, working: WorkedRow, query: int, key: int, canvas: Canv
     lines = [Text(f"{heading}{'':{bar_width}} weight * value", "dim")]
     for i in shown:
         mask = "0" if view.layer.visible[query, i] else "-inf"
-        added = f"{working.bias[i]:6.3f} " * bool(bias)
+        added = f"{working.bias[i]:z7.3f} " * bool(bias)
         numbers = (
             f"{padded(names[i], margin)} {working.products[i]:8.3f} {working.scaled[i]:7.3f} "
             f"{added}{mask:>4} {working.powers[i]:9.4g} {working.weights[i]:6.3f}"

@@ -36,8 +36,7 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
         half = canvas.sized(min(canvas.width * 4 // 9, max(24, longest + 13)))
         count = max(1, (canvas.height - 1) // (DEFAULT_BEAM + 2))
         shown = [listing(i, half) for i in range(max(0, step + 1 - count), step + 1)]
-        ending = "* leads to the winner" if beams[-1][0].ended else "* leads to the best"
-        steps = stacked(*shown, [Text(ending, "dim")], gap=1)
+        steps = stacked(*shown, [Text("* leads to the winner", "dim")], gap=1)
         drawn = big_map(view, canvas.sized(canvas.width - half.width - 2))
         return replace(beside(drawn, steps), title=drawn.title)
 

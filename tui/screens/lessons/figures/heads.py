@@ -21,7 +21,7 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
     layer = layers[(layers.index(analysis.aligned._replace(head=None)) + variant) % len(layers)]
     starts = [MapView(analysis, MapId(*head)) for head in analysis.heads(layer)]
     without = [without_head(translator, analysis.xray, head) for head in analysis.heads(layer)]
-    aside = "Looks at <task> are not listed.   " * bool(starts[0].task_columns)
+    aside = "The table leaves out <task>.   " * bool(starts[0].task_columns)
 
     def draw(cursor: int, canvas: Canvas) -> Figure:
         views = [view.at_strongest(cursor) for view in starts]
