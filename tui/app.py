@@ -287,8 +287,8 @@ def open_workbench(
 ) -> None:
     """Run the app until the user leaves, then say how to come back to what is still training."""
     app = Workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start, model=model)
-    if model:
-        app.models.translator(model)  # a bad file or direction is refused before the screen opens
+    if model and split_direction(model)[1]:
+        app.models.translator(model)  # a bad direction is refused before the screen opens
     columns, rows = shutil.get_terminal_size()  # Textual's own guesses can disagree
     app.run(size=(columns, rows))
     known = dict.fromkeys([*app.main.runs, *list_runs(app.runs_dir)])

@@ -175,6 +175,8 @@ def test_the_command_line_names_runs_and_one_other_model(published, runs_dir):
     assert find_models([folder], "en-es", None) == ([], f"{folder} --langs en-es")
     with pytest.raises(engine.UserError, match="Name one"):
         find_models([folder, "pretrained"], None, None)
+    with pytest.raises(engine.UserError, match="is not a model"):
+        find_models([__file__], None, None)
 
 
 def test_a_model_has_the_cores_only_while_nothing_trains(published, runs_dir, monkeypatch):

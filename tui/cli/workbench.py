@@ -76,6 +76,10 @@ def find_models(
     if not others and not langs:
         return runs, None
     name = (others or names)[-1]
+    if isinstance(file := found[name], Path):
+        from engine.model.file import HeldFile
+
+        HeldFile(file)  # refuses what is not a model, without the wait for torch
     return runs, with_direction(lasting_name(name, found[name]), langs)
 
 

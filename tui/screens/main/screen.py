@@ -158,17 +158,18 @@ class MainScreen(LiveScreen[None]):
         self.open(await asyncio.to_thread(start_demo, None, self.monitor.runs_dir))
 
     def do_model(self, argument: str) -> None:
-        files = (
-            name for name in self._chooser.opened if is_published(name) or Path(name).is_file()
-        )
-        ring = [PRETRAINED, *files, *(str(run.path) for run in self.runs)]
-        ring, name = list(dict.fromkeys(ring)), split_direction(self.model)[0]
-        following = ring[ring.index(name) - 1 if name in ring else -1]
-        if argument or following != name:
-            model = argument or self._chooser.opened.get(following, following)
+        if model := argument or self._next_model():
             self._chooser.open([model], self._use)
         else:
             self.do_open("")
+
+    def _next_model(self) -> str | None:
+        """Goes round the open runs, the other models of this sitting, and the bundled one."""
+        opened, name = self._chooser.opened, split_direction(self.model)[0]
+        others = (each for each in opened if is_published(each) or Path(each).is_file())
+        ring = [PRETRAINED, *others, *(str(run.path) for run in self.runs)]
+        following = ring[ring.index(name) - 1 if name in ring else -1]
+        return None if following == name else opened.get(following, following)
 
     def do_open(self, _: str) -> None:
         self._chooser.choose("Which model?", self.model, self._use)
