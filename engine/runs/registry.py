@@ -97,10 +97,7 @@ def open_run(name_or_path: str | Path, runs_dir: str | Path | None = None) -> Ru
 
 def _no_run(name: str, folder: Path) -> UserError:
     if name == PRETRAINED:
-        return UserError(
-            f"{PRETRAINED} is the bundled model, not a run. Choose it with --model, with /model in "
-            "the workbench, or with Ctrl+O in a lesson."
-        )
+        return UserError(f"{PRETRAINED} is the bundled model, not a run. Name it with --model.")
     if is_published(name):
         return UserError(f"{name} is a published model, not a run. Name it with --model or --init.")
     path = _expanded(name)

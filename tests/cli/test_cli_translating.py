@@ -164,4 +164,4 @@ def test_a_model_that_is_not_found_is_explained(attentui, own_run, tmp_path):
         (tmp_path, "is for CTranslate2"),
     ):
         assert remedy in attentui("translate", "--model", name, "Hello.").refusal
-    assert "bundled model, not a run" in attentui("attach", "pretrained").refusal
+    assert "bundled model, not a run" in attentui("stop", "pretrained").refusal
