@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.text.tokenizer import Tokenizer
+
 Ints = NDArray[np.int64]
 
 
@@ -20,6 +22,11 @@ class Side:
     def starts(self) -> Ints:
         return self.lengths.cumsum() - self.lengths
 
+    def __getitem__(self, index: int) -> list[int]:
+        start = self.starts[index]
+        ids: list[int] = self.ids[start : start + self.lengths[index]].tolist()
+        return ids
+
     def gather(self, chosen: Ints) -> tuple[Ints, Ints]:
         """The tokens of the chosen sentences, end to end, and the position of each in its own."""
         lengths = self.lengths[chosen]
@@ -29,9 +36,20 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Alignments:
+    """What augmentation needs to know of a corpus."""
+
+    spans: Ints  # (N, 5), as `shared_spans` gives them
+    dictionary: dict[str, str]
+    tokenizer: Tokenizer
+    max_length: int
+
+
+@dataclass(frozen=True)
 class Dataset:
     source: Side
     target: Side
+    alignments: Alignments | None = None  # if the pairs are to be augmented
 
     def __len__(self) -> int:
         return len(self.source.lengths)

@@ -18,7 +18,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.batching.dataset import Dataset, Side
+from engine.batching.alignments import learn_dictionary, shared_spans
+from engine.batching.dataset import Alignments, Dataset, Side
 from engine.config.schema import DataConfig
 from engine.corpus import Corpus, Pair, fingerprint, load_corpus
 from engine.corpus.facts import CorpusFacts, notes_on
@@ -62,7 +63,7 @@ class CachedCorpus:
         progress: Progress = silent,
         inherited: SeenSentences | None = None,
     ) -> None:
-        self._config, self._progress, self._inherited = config, progress, inherited
+        self.config, self._progress, self._inherited = config, progress, inherited
         self._options = {"encoding": config.encoding, "columns": config.columns}
         self.fingerprint = fingerprint(
             config.data, config.langs, **self._options, progress=progress
@@ -72,7 +73,7 @@ class CachedCorpus:
 
     def facts(self) -> CorpusFacts:
         # The facts name the corpus and the files that were not read, which the fingerprint omits.
-        key = _key(os.fsencode(self._config.data), _listing(Path(self._config.data)))
+        key = _key(os.fsencode(self.config.data), _listing(Path(self.config.data)))
         return self._cached(f"facts-{key}", CorpusFacts, self._gather_facts)
 
     def training_sentences(self) -> SeenSentences:
@@ -96,7 +97,7 @@ class CachedCorpus:
             self._progress("Learning the vocabulary", 0, None)
             return Tokenizer.learn(pairs, config)
 
-        key = _key(config.tokens, config.vocab_size, config.min_count)
+        key = _key(config.tokens, config.vocab_size, config.min_count, config.augment)
         return self._cached(f"tokenizer-{key}", Tokenizer, learn)
 
     def unknown_characters(self, tokenizer: Tokenizer) -> list[str]:
@@ -125,21 +126,29 @@ class CachedCorpus:
 
     def dataset(self, tokenizer: Tokenizer, max_length: int) -> Dataset:
         """The training pairs with at most `max_length` tokens a side."""
-        name = f"ids-{_key(tokenizer, max_length)}"
-        paths = [self.folder / f"{name}-{part}.npy" for part in ("source", "target", "lengths")]
+        name = f"ids-{_key(tokenizer, max_length, self.config.augment)}"
+        parts = "source", "target", "lengths", "spans"
+        paths = [self.folder / f"{name}-{part}.npy" for part in parts]
         with using(self.folder):
             if not all(map(_is_whole, paths)):
                 for path, array in zip(paths, self._encode(tokenizer, max_length), strict=True):
                     with replacing(path) as scratch, scratch.open("wb") as file:
                         np.save(file, array)
-            source, target, lengths = (np.asarray(np.load(path, mmap_mode="r")) for path in paths)
+            source, target, lengths, spans = (
+                np.asarray(np.load(path, mmap_mode="r")) for path in paths
+            )
         if not lengths.size:
             raise UserError(f"Every pair is over {max_length} tokens long. Raise max_length.")
-        return Dataset(Side(source, lengths[0]), Side(target, lengths[1]))
+        alignments = None
+        if self.config.augment:
+            with _without_garbage_collection():
+                words = self._cached("words", dict[str, str], lambda: learn_dictionary(self._train))
+            alignments = Alignments(spans.reshape(-1, 5), words, tokenizer, max_length)
+        return Dataset(Side(source, lengths[0]), Side(target, lengths[1]), alignments)
 
     @cached_property
     def _corpus(self) -> Corpus:
-        data, langs = self._config.data, self._config.langs
+        data, langs = self.config.data, self.config.langs
         corpus = load_corpus(data, langs, **self._options, progress=self._progress)
         if self._inherited:
             return holding_out_unseen(corpus, self._inherited, self._progress)
@@ -149,16 +158,16 @@ class CachedCorpus:
     def _train(self) -> Sequence[Pair]:
         if pairs := self._split("train"):
             return pairs
-        raise UserError(f"No training pair has {self._config.max_words} words or fewer a side.")
+        raise UserError(f"No training pair has {self.config.max_words} words or fewer a side.")
 
     def _split(self, name: str) -> Sequence[Pair]:
-        return short_pairs(getattr(self._corpus, name), self._config.max_words)
+        return short_pairs(getattr(self._corpus, name), self.config.max_words)
 
     def _gather_facts(self) -> CorpusFacts:
         corpus = self._corpus
         notes = notes_on(corpus.report)
         if long := len(corpus.train) - len(self._train):
-            notes.append(f"Left out {long:,} pairs of over {self._config.max_words} words.")
+            notes.append(f"Left out {long:,} pairs of over {self.config.max_words} words.")
         if self._inherited:
             notes += _notes_on_seen(corpus, self._inherited)
         return CorpusFacts(
@@ -176,7 +185,7 @@ class CachedCorpus:
     def _encode(self, tokenizer: Tokenizer, max_length: int) -> list[NDArray[np.integer]]:
         pairs = self._train
         sources: list[NDArray[np.integer]] = []
-        targets, lengths = sources.copy(), sources.copy()
+        targets, lengths, spans = sources.copy(), sources.copy(), sources.copy()
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             self._progress("Tokenizing", start, len(pairs))
             chunk = pairs[start : start + _PAIRS_AT_ONCE]
@@ -184,11 +193,14 @@ class CachedCorpus:
             target = tokenizer.encode_targets([pair[1] for pair in chunk])
             sizes = np.array([list(map(len, source)), list(map(len, target))])
             fits = sizes.max(axis=0) <= max_length
+            fitting = list(itertools.compress(chunk, fits)) if self.config.augment else []
+            shared = shared_spans(fitting, tokenizer.truecaser, sum(n.shape[1] for n in lengths))
+            spans.append(np.fromiter(itertools.chain.from_iterable(shared), np.int64))
             lengths.append(sizes[:, fits])
             for side, parts in ((source, sources), (target, targets)):
                 kept = itertools.chain.from_iterable(itertools.compress(side, fits))
                 parts.append(np.fromiter(kept, np.int32))
-        return [np.concatenate(parts, axis=-1) for parts in (sources, targets, lengths)]
+        return [np.concatenate(parts, axis=-1) for parts in (sources, targets, lengths, spans)]
 
     def _cached(self, name: str, kind: type[T], make: Callable[[], T]) -> T:
         path = self.folder / f"{name}.json"

@@ -107,12 +107,15 @@ def fitted(
     hardware: HardwareConfig,
     ranks: int,
     published: bool = False,
+    synthetic: bool = False,
 ) -> Settings:
     """The same, with everything still open chosen to suit the budget, corpus and machine."""
     chosen = with_preset(settings)
     auto = (
         {} if chosen["preset"] in _REFERENCES else fit(chosen, corpus, hardware, ranks, published)
     )
+    if auto and not (published or synthetic):
+        auto["augment"] = chosen.get("tokens", "subwords") == "subwords"
     if "lr" in settings and "muon_lr" not in settings:
         # Muon trains most of the weights, so `lr` alone would change next to nothing.
         without_lr = {name: value for name, value in settings.items() if name != "lr"}

@@ -37,6 +37,7 @@ class DataConfig(Struct, frozen=True, kw_only=True):
     min_count: Count = 1  # words seen less often are unknown
     max_words: Count | None = None  # keeps only the pairs this short, in every split
     max_length: Annotated[int, Meta(ge=2, le=LONGEST_SENTENCE)] = 256  # tokens, end token included
+    augment: bool = False  # rewrites some pairs at each step, to teach copying and hasty typing
 
 
 class ModelConfig(Struct, frozen=True, kw_only=True):
@@ -186,6 +187,8 @@ class Config(Struct, frozen=True, kw_only=True):
                 f"tokens={data.tokens} gives each language its own vocabulary: "
                 "set tie_embeddings=false."
             )
+        if data.augment and data.tokens != "subwords":
+            raise UserError(f"tokens={data.tokens} cannot spell a new name: set augment=false.")
         if model.slots and data.max_length >= model.slots:
             raise UserError(
                 f"max_length ({data.max_length}) must be under slots ({model.slots}): "

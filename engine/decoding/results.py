@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+    from engine.text.protected import Span
+
 DEFAULT_BEAM = 4
 WIDEST_BEAM = 32
 
@@ -44,6 +46,7 @@ class Sentence:
     score: float  # the mean log-probability of its tokens
     source_ids: list[int]  # both empty if there were no words, and the source was copied
     target_ids: list[int]
+    spans: "tuple[Span, ...]" = ()  # addresses, emoji and the like, which the ids do not spell
 
 
 @dataclass(frozen=True)

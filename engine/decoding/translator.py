@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,12 +28,18 @@ from engine.model.file import HeldFile, Metadata, ModelFile
 from engine.runs.registry import find_weights
 from engine.system.machine import usable_cores
 from engine.text.numbers import checked_numbers
-from engine.text.passages import Part, Passage, read_passage
+from engine.text.passages import Part, Passage, in_place_of, read_passage
+from engine.text.protected import STAND_INS, masked, stand_in_pattern
 from engine.text.special_tokens import END, UNKNOWN
+from engine.text.words import cased_words
 
 if TYPE_CHECKING:  # these load torch, which an int8 translator can do without
     from engine.decoding.xray import XRay
     from engine.model import Transformer
+
+_NAMES_TRIED = 24
+_LONG = 40  # characters; a shorter sentence may well have a far shorter translation
+_TOO_SHORT = 0.65  # of the usual length
 
 
 class Translator:
@@ -121,13 +128,23 @@ class Translator:
         for name, count in (("The beam", beam), ("n_best", n_best)):
             if count is not None and not 1 <= count <= WIDEST_BEAM:
                 raise UserError(f"{name} must be from 1 to {WIDEST_BEAM}; got {count}.")
-        passages = [self.read(line, as_is) for line in lines]
-        sources = [part.ids for passage in passages for part in passage.parts if part.ids]
-        found = self.search(sources, beam, n_best or 1)
-        return [
-            self._translation(line, passage, found, as_is, n_best)
-            for line, passage in zip(lines, passages, strict=True)
-        ]
+
+        def translated(lines: Sequence[str], protect: bool) -> list[Translation]:
+            passages = [self.read(line, as_is, protect) for line in lines]
+            sources = [part.ids for passage in passages for part in passage.parts if part.ids]
+            found = self.search(sources, beam, n_best or 1)
+            return [
+                self._translation(line, passage, found, as_is, n_best)
+                for line, passage in zip(lines, passages, strict=True)
+            ]
+
+        if as_is or self.tokenizer.augmented or self.tokenizer.is_published:
+            return translated(lines, protect=True)
+        # Any other model may have learned "%s" from its corpus, and it knows no real stand-ins.
+        first = translated(lines, protect=False)
+        spoiled = [each.source for each in first if not _keeps_spans(each)]
+        again = dict(zip(spoiled, translated(spoiled, protect=True), strict=True))
+        return [again.get(each.source, each) for each in first]
 
     def attention(
         self,
@@ -155,16 +172,18 @@ class Translator:
 
         return XRay.take(self.model, self.tokenizer, sentence)
 
-    def read(self, line: str, as_is: bool = False) -> Passage:
+    def read(self, line: str, as_is: bool = False, protect: bool = True) -> Passage:
         """The sentences that the model would be fed for this line."""
         if self.needs_direction:
             raise UserError(f"{self.corpus.name} knows many languages. Name a pair with --langs.")
         longest, language = self.config.data.max_length, self.corpus.source_language
-        return read_passage(line, self.tokenizer, longest, language, as_is)
+        protect = protect and not (as_is or self.tokenizer.is_published) and bool(masked(line)[1])
+        stand_ins = self._stand_ins if protect else None
+        return read_passage(line, self.tokenizer, longest, language, as_is, stand_ins)
 
     def sentence(self, part: Part, hypothesis: Hypothesis) -> Sentence:
-        text = self._text(hypothesis)
-        return Sentence(part.text, text, hypothesis.score, part.ids, hypothesis.ids)
+        text = in_place_of(part, self._text(hypothesis), self.tokenizer)
+        return Sentence(part.text, text, hypothesis.score, part.ids, hypothesis.ids, part.spans)
 
     def search(
         self,
@@ -186,6 +205,18 @@ class Translator:
             found[source] = self._distinct(found[source] + more)
         return {source: each[:n_best] for source, each in found.items()}
 
+    @cached_property
+    def _stand_ins(self) -> Sequence[str]:
+        """A model that was never taught them gets the commonest names that it is seen to copy."""
+        if self.tokenizer.augmented:
+            return STAND_INS
+        known = {f"▁{word}" for word in self.tokenizer.truecaser.words if word.istitle()}
+        names = [p[1:] for p in self.tokenizer.source.pieces if p in known and p[3:]][:_NAMES_TRIED]
+        sources = self.tokenizer.encode_sources([f"{name}." for name in names])
+        found = self.search(sources, beam=1)
+        copies = (self._text(found[tuple(source)][0]) for source in sources)
+        return [name for name, copy in zip(names, copies, strict=True) if name in cased_words(copy)]
+
     def _distinct(self, hypotheses: list[Hypothesis]) -> list[Hypothesis]:
         """The best spelling of each text. One that was cut is no alternative to one that ended."""
         ended = [each for each in hypotheses if each.ids[-1] == END]
@@ -201,11 +232,17 @@ class Translator:
     def _checked(
         self, part: Part, hypothesis: Hypothesis, as_is: bool
     ) -> tuple[Sentence, list[str]]:
-        """The sentence as the user gets it, and notices of the numbers that it changed."""
+        """The sentence as the user gets it, and notices of what the model changed or left out."""
         sentence = self.sentence(part, hypothesis)
         languages = self.corpus.source_language, self.corpus.target_language
         repair = not (as_is or self.tokenizer.is_published)
         text, faults = checked_numbers(part.text, sentence.text, languages, repair=repair)
+        written = stand_in_pattern(part.spans).findall(self._text(hypothesis)) if part.spans else []
+        if lost := [s.text for s in part.spans if s.stand_in and s.stand_in not in written]:
+            faults.append(f"Put back where it may not belong: {', '.join(lost)[:60]}")
+        usual = len(part.text) * self.tokenizer.length_ratio
+        if len(part.text) >= _LONG and len(text) < _TOO_SHORT * usual:
+            faults.append("The translation is short for its source: words may be missing.")
         return replace(sentence, text=text), faults
 
     def _translation(
@@ -216,22 +253,28 @@ class Translator:
         as_is: bool,
         n_best: int | None,
     ) -> Translation:
-        choices, number_notices = [], []  # for each sentence, its translations
+        choices, faults = [], []  # for each sentence, its translations
         for part in passage.parts:
             if not part.ids:
                 choices.append([Sentence(part.text, part.text, 0.0, [], [])])
                 continue
             checked = [self._checked(part, each, as_is) for each in found[tuple(part.ids)]]
             choices.append([sentence for sentence, _ in checked])
-            number_notices += checked[0][1]
+            faults += checked[0][1]
         sentences = [each[0] for each in choices]
-        notices = passage.notices + list(dict.fromkeys(number_notices))
+        notices = passage.notices + list(dict.fromkeys(faults))
         if any(s.target_ids and s.target_ids[-1] != END for s in sentences):
             notices.append("The model did not end a sentence, so it was cut at the length cap.")
         if self.tokenizer.is_published and any(UNKNOWN in s.target_ids for s in sentences):
             notices.append("The model's vocabulary lacks a character, which is left out.")
         lines = best_lines(choices, n_best or 1)
         return Translation(line, *lines[0], sentences, notices, lines if n_best else [])
+
+
+def _keeps_spans(translation: Translation) -> bool:
+    spans = sorted(masked(translation.source)[1])
+    texts = [translation.text, *(each.translation for each in translation.alternatives)]
+    return not spans or all(sorted(masked(text)[1]) == spans for text in texts)
 
 
 class NewestTranslator:

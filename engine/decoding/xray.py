@@ -19,6 +19,7 @@ from engine.decoding.results import ATTENTION_KINDS, AttentionKind, AttentionMap
 from engine.errors import UserError
 from engine.model import Tokens, Transformer
 from engine.model.transformer import ScaledDotProduct
+from engine.text.protected import Span, stand_in_pattern
 from engine.text.special_tokens import END, PAD, SPECIAL_TOKENS, START
 from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
 
@@ -43,8 +44,13 @@ class Axis:
     groups: list[list[int]]  # the indices of each word's tokens
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, ids: Sequence[int], prefix: int = 0) -> "Axis":
-        """`prefix` counts the tokens that give a published model its task. They make one word."""
+    def of(
+        cls, vocabulary: Vocabulary, ids: Sequence[int], prefix: int = 0, spans: Sequence[Span] = ()
+    ) -> "Axis":
+        """`prefix` counts the tokens that give a published model its task. They make one word.
+
+        The stand-ins of `spans` are shown as what was typed.
+        """
         task = list(range(ids[0] == START, len(ids)))[:prefix]
         text = [PAD if index in task else token for index, token in enumerate(ids)]
         entries = list(zip(*words_of(vocabulary, text), strict=True))
@@ -54,7 +60,12 @@ class Axis:
         ]
         entries.sort(key=lambda entry: entry[1][0])
         tokens = [vocabulary.pieces[token] for token in ids]
-        return cls(tokens, [word for word, _ in entries], [group for _, group in entries])
+        words = [word for word, _ in entries]
+        if typed := {span.stand_in: span.text for span in spans if span.stand_in}:
+            pattern = stand_in_pattern(spans)
+            words = [pattern.sub(lambda found: typed.get(found[0], "?"), word) for word in words]
+            tokens = [typed.get(vocabulary.decode([i]), vocabulary.pieces[i]) for i in ids]
+        return cls(tokens, words, [group for _, group in entries])
 
     def membership(self, marks: bool) -> tuple[list[str], Array]:
         """The words, and a (words, tokens) matrix whose columns share each token among them."""
@@ -128,9 +139,10 @@ class XRay:
             x = model(source, fed)
 
         source_ids, target_ids, first = model.as_read(source, fed)
-        read = Axis.of(tokenizer.source, source_ids[0].tolist(), len(tokenizer.source_prefix))
-        so_far = Axis.of(tokenizer.target, target_ids[0].tolist(), len(tokenizer.target_prefix))
-        written = Axis.of(tokenizer.target, sentence.target_ids, len(tokenizer.target_prefix))
+        axis = partial(Axis.of, spans=sentence.spans)
+        read = axis(tokenizer.source, source_ids[0].tolist(), len(tokenizer.source_prefix))
+        so_far = axis(tokenizer.target, target_ids[0].tolist(), len(tokenizer.target_prefix))
+        written = axis(tokenizer.target, sentence.target_ids, len(tokenizer.target_prefix))
         axes = {
             "encoder": (read, read, 0),
             "decoder": (written if first else so_far, so_far, first),
@@ -166,7 +178,12 @@ class XRay:
             layers = xray.attention[kind]
             if not -len(layers) <= layer < len(layers):
                 raise UserError(f"There is no layer {layer + 1}: this model has {len(layers)}.")
-            maps.append(layers[layer].word_map(head, marks=kind == "decoder"))
+            # A span that went around the model is a cell of its own, on the side where it was.
+            around = [span for span in xray.sentence.spans if not span.stand_in]
+            cells = [AttentionMap([s.text], [s.text], np.ones((1, 1), np.float32)) for s in around]
+            leading = sum(span.place == 0 for span in around)
+            words = layers[layer].word_map(head, marks=kind == "decoder")
+            maps += [*cells[:leading], words, *cells[leading:]]
         rows = [word for part in maps for word in part.rows]
         columns = [word for part in maps for word in part.columns]
         weights = np.zeros((len(rows), len(columns)), np.float32)

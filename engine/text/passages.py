@@ -1,14 +1,17 @@
 """Turn a line as someone typed it into sentences that a model can take."""
 
 import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import regex
 
+from engine.text.protected import MASK, Span, masked, restored, unmasked, with_stand_ins
 from engine.text.sentences import join_sentences, split_sentences
 from engine.text.subwords import Subwords
 from engine.text.tokenizer import Tokenizer
-from engine.text.words import composed, plain, split_words
+from engine.text.words import capitalised, composed, lower, plain, split_words
 
 LONGEST_LINE = 100_000  # characters
 _MOST_NAMED = 6
@@ -19,6 +22,9 @@ _PAUSE = regex.compile(r"\p{Terminal_Punctuation}")  # commas and colons, in any
 class Part(NamedTuple):
     text: str
     ids: list[int]  # empty if there are no words to translate, as in "42" or an emoji
+    spans: tuple[Span, ...] = ()  # protected: the ids have stand-ins for these, or nothing
+    opens: bool = True  # these two are False where a long sentence was cut
+    closes: bool = True
 
 
 class Passage(NamedTuple):
@@ -27,13 +33,22 @@ class Passage(NamedTuple):
 
 
 def read_passage(
-    line: str, tokenizer: Tokenizer, max_length: int, language: str = "", as_is: bool = False
+    line: str,
+    tokenizer: Tokenizer,
+    max_length: int,
+    language: str = "",
+    as_is: bool = False,
+    stand_ins: Sequence[str] | None = None,
 ) -> Passage:
-    """Split a line into sentences and repair hasty typing, unless it is to be taken `as_is`."""
+    """Split a line into sentences and repair hasty typing, unless it is to be taken `as_is`.
+
+    Spans are protected if `stand_ins` is given, even if it has none.
+    """
     if len(line) > LONGEST_LINE:
         return Passage([], [f"Not translated: the line is over {LONGEST_LINE:,} characters long."])
     line = line.encode(errors="replace").decode()  # a lone surrogate is no character
-    notices = _vocabulary_notices(line, tokenizer)
+    line, hidden = (line, []) if as_is or stand_ins is None else masked(line)
+    notices = _vocabulary_notices(line.replace(MASK, " ") if hidden else line, tokenizer)
     if as_is:
         [ids] = tokenizer.encode_sources([line])
         if len(ids) > max_length:
@@ -41,31 +56,62 @@ def read_passage(
         return Passage([Part(line, ids)] if line.strip() else [], notices)
 
     parts: list[Part] = []
-    repaired, too_long, encode = [], False, tokenizer.source.encode
+    repaired, too_long, encode, texts = [], False, tokenizer.source.encode, iter(hidden)
     for typed in split_sentences(composed(line), language, tokenizer.truecaser.lower_case):
-        if not any(map(str.isalpha, typed)):
-            parts.append(Part(typed, []))
-            continue
-        sentence = tokenizer.repaired(typed)
+        has_words = any(map(str.isalpha, typed))
+        sentence = tokenizer.repaired(typed) if has_words else typed
+        pieces = _fitted(sentence, tokenizer, max_length) if has_words else [Part(typed, [])]
+        if hidden:
+            pieces = [_protected(each, texts, tokenizer, stand_ins or ()) for each in pieces]
         if sentence != typed and encode([sentence]) != encode([typed]):  # some models ignore case
-            repaired.append(sentence)
-        pieces = _fitted(sentence, tokenizer, max_length)
+            repaired += [piece.text for piece in pieces]
         too_long |= len(pieces) > 1
-        parts += pieces
+        parts += [
+            Part(text, ids[-max_length:], spans, index == 0, index == len(pieces) - 1)
+            for index, (text, ids, spans, *_) in enumerate(pieces)
+        ]
     if too_long:
-        notices.append("A sentence longer than any this model learned was translated in parts.")
+        notices.append("A sentence longer than this model is used to was translated in parts.")
     if read := join_sentences(repaired):
         notices.append(f"Read as: {read[:_LONGEST_QUOTE]}{'...' if read[_LONGEST_QUOTE:] else ''}")
     return Passage(parts, notices)
 
 
+def in_place_of(part: Part, translation: str, tokenizer: Tokenizer) -> str:
+    """What the model wrote, with the part's spans put back.
+
+    A model takes any part for a whole sentence, so its capital and its stop may not belong.
+    """
+    if tokenizer.augmented and translation:
+        if part.text[0].isupper() and tokenizer.source.decode(part.ids[:1]).islower():
+            translation = capitalised(translation)  # it read "Dog" as "dog"
+        elif not part.opens and part.text[0].islower() and not translation[1:2].isupper():
+            translation = lower(translation[0]) + translation[1:]
+        if not part.closes and translation.endswith("."):
+            translation = translation.rstrip(".") + (part.text[-1] in ",;:") * part.text[-1]
+    return restored(translation, part.spans)
+
+
+def _protected(
+    part: Part, hidden: Iterator[str], tokenizer: Tokenizer, stand_ins: Sequence[str]
+) -> Part:
+    """A masked part, with its spans taken from the front of `hidden`."""
+    if not (texts := list(islice(hidden, part.text.count(MASK)))):
+        return part
+    typed = unmasked(part.text, texts)
+    if not any(map(str.isalpha, part.text)):
+        return Part(typed, [])
+    read, spans = with_stand_ins(part.text, texts, stand_ins)
+    return Part(typed, tokenizer.encode_typed(tokenizer.repaired(read)), spans)
+
+
 def _fitted(sentence: str, tokenizer: Tokenizer, max_length: int) -> list[Part]:
     """The sentence, cut up if it is so long that the model would quietly leave some of it out."""
-    ids = tokenizer.encode_sources([sentence])[0]
+    ids = tokenizer.encode_typed(sentence)
     words, space = sentence.split(" "), " "
     fits = len(ids) <= max_length and len(words) <= (tokenizer.truecaser.most_words or math.inf)
     if fits or len(sentence) == 1:
-        return [Part(sentence, ids[-max_length:])]
+        return [Part(sentence, ids)]
     if len(words) == 1:
         words, space = split_words(sentence), ""
     if len(words) <= 1:

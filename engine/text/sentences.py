@@ -6,13 +6,15 @@ import regex
 import sentencex  # type: ignore[import-untyped]
 
 from engine.text.numbers import has_dotted_ordinals
+from engine.text.protected import MASK
 from engine.text.words import UNSPACED, cased_words
 
 STOP = r"[\p{Sentence_Terminal}…]"
 # Greek's question mark is a semicolon, and French puts a space before its closing quote.
+# U+FFFC masks an emoji or a closing tag.
 _END = regex.compile(
     rf"(?P<stop>{STOP}+|(?<=\p{{Greek}});)"
-    r"""(?P<quotes>(?:["'\p{Pe}\p{Pf}]|[“‘«](?!\S)| »(?!\w))*)(?P<space>\s*)"""
+    r"""(?P<quotes>(?:["'\p{Pe}\p{Pf}\ufffc]|[“‘«](?!\S)| »(?!\w))*)(?P<space>\s*)"""
 )
 _WIDE_MARK = regex.compile(r"(?=\p{P})[\p{East_Asian_Width=W}\p{East_Asian_Width=F}][”’]?$")
 _DANDA = regex.compile("।")  # where this ends sentences, a dot only shortens words
@@ -26,7 +28,7 @@ def split_sentences(text: str, language: str = "", lower_case: Container[str] = 
     for end in _END.finditer(text):
         before = text[max(start, end.start() - _CONTEXT) : end.start()]
         after = text[end.end() : end.end() + _CONTEXT]
-        if after and _ends_sentence(before, end, after, language, lower_case):
+        if after.strip(f"{MASK} ") and _ends_sentence(before, end, after, language, lower_case):
             sentences.append(text[start : end.end()].strip())
             start = end.end()
     return [sentence for sentence in (*sentences, text[start:].strip()) if sentence]
@@ -42,6 +44,8 @@ def _ends_sentence(
 ) -> bool:
     stop = end["stop"]
     if not end["space"]:
+        if end["quotes"].endswith(MASK):  # One.</p><p>Two.
+            return not after[0].islower()
         if end["quotes"]:  # 「行く。」と言った is one sentence
             return not stop.isascii() and after[0] in "「『“"
         if stop[-1] in ".．…":  # 3.50, example.org

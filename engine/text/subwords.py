@@ -24,7 +24,7 @@ class Subwords(Struct, frozen=True, dict=True, tag="subwords"):
     has_rare_words: bool = True  # until `without` or `hiding` has taken them out
 
     @classmethod
-    def learn(cls, sentences: Sequence[str], size: int) -> "Subwords":
+    def learn(cls, sentences: Sequence[str], size: int, split_digits: bool = False) -> "Subwords":
         alphabet = len(set("".join(sentences)))
         # Chinese alone can have more characters than the usual vocabulary has pieces.
         size = max(size, len(SPECIAL_TOKENS) + _BYTES + min(alphabet, _LARGEST_ALPHABET) * 3 // 2)
@@ -37,6 +37,7 @@ class Subwords(Struct, frozen=True, dict=True, tag="subwords"):
             hard_vocab_limit=False,
             character_coverage=1.0 if alphabet <= _LARGEST_ALPHABET else 0.995,
             byte_fallback=True,
+            split_digits=split_digits,
             normalization_rule_name="identity",
             remove_extra_whitespaces=False,
             max_sentence_length=1 << 20,

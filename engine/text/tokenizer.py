@@ -16,11 +16,12 @@ from engine.text.special_tokens import END
 from engine.text.subwords import Subwords, index_sentences
 from engine.text.truecaser import Truecaser
 from engine.text.whole_words import WholeWords
-from engine.text.words import UNSPACED, VISIBLE, composed, plain
+from engine.text.words import UNSPACED, VISIBLE, composed, lower, plain
 
 Vocabulary = Subwords | WholeWords | PublishedVocabulary
 
 _ENOUGH_CHARACTERS = 12_000_000  # more text changes the subwords little, and costs time and memory
+_WELL_LEARNED = 0.995  # a model drops words from sentences longer than this share of its corpus
 _INSIDE_UNSPACED = regex.compile(rf"(?<={UNSPACED.pattern})(?={UNSPACED.pattern})")
 _COMBINING = regex.compile(r"\p{M}")
 
@@ -30,6 +31,8 @@ class Tokenizer(Struct, frozen=True):
     separate_target: Vocabulary | None  # None when the languages share one vocabulary
     truecaser: Truecaser = field(name="habits", default_factory=Truecaser)  # "habits" in files
     normalises_targets: bool = False  # version 0.1 took them as they came
+    augmented: bool = False  # from its first step, so that the model knows the stand-ins
+    length_ratio: float = 0.0  # target characters for each of the source's; 0 if not known
     # The tokens by which a published model is told its direction.
     source_prefix: list[int] = []
     target_prefix: list[int] = []
@@ -48,19 +51,30 @@ class Tokenizer(Struct, frozen=True):
             )
         targets = [composed(target) for _, target in sample]
         with ThreadPoolExecutor(1) as pool:  # SentencePiece works outside the GIL
-            learning = pool.submit(Subwords.learn, sources + targets, config.vocab_size)
-            truecaser = Truecaser.learn(sources)
+            options = config.vocab_size, config.augment  # a number is copied digit by digit
+            learning = pool.submit(Subwords.learn, sources + targets, *options)
+            truecaser = Truecaser.learn(sources, _WELL_LEARNED if config.augment else 1)
             sides = index_sentences(sources), index_sentences(targets)
         # Given room, BPE learns one-off words whole, and they would leave in every export.
         subwords = learning.result()
         common = {piece for side in sides for piece in subwords.common_pieces(side)}
         subwords = subwords.without(subwords.rare_ids(common))
-        return cls(subwords, None, truecaser, normalises_targets=True)
+        ratio = round(sum(map(len, targets)) / sum(map(len, sources)), 2)
+        return cls(
+            subwords,
+            None,
+            truecaser,
+            normalises_targets=True,
+            augmented=config.augment,
+            length_ratio=ratio,
+        )
 
     def added_to(self, earlier: "Tokenizer") -> "Tokenizer":
         """For fine-tuning: the earlier vocabularies, and what both corpora show about case."""
         truecaser = self.truecaser.added_to(earlier.truecaser)
-        return replace(earlier, truecaser=truecaser, normalises_targets=True)
+        return replace(
+            earlier, truecaser=truecaser, normalises_targets=True, length_ratio=self.length_ratio
+        )
 
     @property
     def target(self) -> Vocabulary:
@@ -76,7 +90,19 @@ class Tokenizer(Struct, frozen=True):
         return isinstance(self.source, PublishedVocabulary)
 
     def repaired(self, sentence: str) -> str:
+        if self.augmented:  # it has learned to do without capitals and stops
+            return self.truecaser.without_caps_lock(plain(sentence))
         return sentence if self.is_published else self.truecaser.tidy(plain(sentence))
+
+    def encode_typed(self, sentence: str) -> list[int]:
+        """A model that copies takes "Dog" for a name if it is spelled D-o-g, so it reads "dog"."""
+        word = self.truecaser.ordinary_opening(sentence) if self.augmented else ""
+        if word:
+            spellings = word, lower(word, self.truecaser.turkic)
+            with_capital, without = map(len, self.source.encode(spellings))
+            if with_capital > without == 1:
+                sentence = spellings[1] + sentence[len(word) :]
+        return self.encode_sources([sentence])[0]
 
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
         texts = texts if self.is_published else [plain(text) for text in texts]

@@ -4,6 +4,7 @@ A model that has only read "Where is Tom?" stumbles on "where is tom". Restoring
 the closing mark from counts costs the model none of its training. Doubtful cases stay as typed.
 """
 
+import math
 from collections import Counter
 from collections.abc import Container, Sequence
 from functools import cached_property
@@ -54,10 +55,12 @@ class Truecaser(Struct, frozen=True, dict=True):
     capitalises: bool = False
     closings: dict[str, str] = {}  # the key "" holds a statement's usual last mark
     questions: dict[str, str] = {}  # two words that nearly always open a question, and its mark
+    also_names: list[str] = []  # words in lower case that often have a capital: bill, mark
     has_rare_words: bool = True  # as in files of version 0.1
 
     @classmethod
-    def learn(cls, sentences: Sequence[str]) -> "Truecaser":
+    def learn(cls, sentences: Sequence[str], quantile: float = 1) -> "Truecaser":
+        """`most_words` is this quantile of the sentences' lengths."""
         sentences = [sentence for sentence in dict.fromkeys(sentences) if sentence]
         turkic = is_turkic(sentences)
         split = [cased_words(sentence) for sentence in sentences]
@@ -70,6 +73,7 @@ class Truecaser(Struct, frozen=True, dict=True):
             if count >= _NEARLY_ALWAYS * (count + inner[lowered[word]])
         }
         common = [word for word, count in seen.most_common(_MOST_WORDS_KEPT) if count >= COMMON]
+        also_names = [w for w in common if 5 * inner[capitalised(w, turkic)] - 5 > inner[w] > 0]
 
         openings = [" ".join(lowered[word] for word in words[:2]) for words in split]
         totals, endings = Counter(openings), [sentence[-1] for sentence in sentences]
@@ -82,12 +86,14 @@ class Truecaser(Struct, frozen=True, dict=True):
         for mark, count in Counter(endings).items():
             if mark not in _QUESTION_MARKS:
                 stops[mark if regex.match(STOP, mark) else ""] += count
+        lengths = sorted(sentence.count(" ") + 1 for sentence in sentences)
         return cls(
             words=sorted(spellings.get(word, word) for word in common),
-            most_words=max([_SHORT_SENTENCE, *(s.count(" ") + 1 for s in sentences)]),
+            most_words=max([_SHORT_SENTENCE, *lengths[: math.ceil(quantile * len(lengths))]]),
             capitalises=sum(s[0].islower() for s in sentences) < len(sentences) / 10,
             closings={"": max(stops, key=stops.__getitem__, default="")},
             questions=dict(sorted(questions.items())),
+            also_names=sorted(also_names),
             has_rare_words=False,
         )
 
@@ -102,6 +108,7 @@ class Truecaser(Struct, frozen=True, dict=True):
             words=sorted(spelling or word for word, spelling in spellings.items()),
             most_words=max(self.most_words or 0, earlier.most_words),
             questions=earlier.questions | self.questions,
+            also_names=sorted({*self.also_names, *earlier.also_names}),
             has_rare_words=self.has_rare_words or earlier.has_rare_words,
         )
 
@@ -109,7 +116,7 @@ class Truecaser(Struct, frozen=True, dict=True):
         """With only the words whose lower case is in `common`, and no trace of their order."""
         return replace(
             self,
-            words=sorted(word for word in self.words if lower(word, self._turkic) in common),
+            words=sorted(word for word in self.words if lower(word, self.turkic) in common),
             closings={"": self._stop},
             has_rare_words=False,
         )
@@ -118,22 +125,33 @@ class Truecaser(Struct, frozen=True, dict=True):
     def lower_case(self) -> frozenset[str]:
         return frozenset(filter(str.islower, self.words))
 
+    def without_caps_lock(self, sentence: str) -> str:
+        if not (sentence.isupper() and self._is_caps_lock(sentence)):
+            return sentence
+        sentence = _PROSE_WORD.sub(lambda word: self._spelling(word[0]), sentence)
+        return _NOT_PRONOUNS.sub(lambda word: word[0].upper(), sentence)
+
+    def ordinary_opening(self, sentence: str) -> str:
+        """The first word, if it has a capital only because it is first."""
+        first = _PROSE_WORD.match(sentence)
+        word = lower(first[0], self.turkic) if first and first[0][1:].islower() else ""
+        return first[0] if first and word in self.lower_case and word not in self.also_names else ""
+
     def tidy(self, sentence: str) -> str:
         """The sentence as the corpus would have written it. Careful typing is left alone."""
         if sentence.isupper():
             if not self._is_caps_lock(sentence):
                 return sentence
-            sentence = _PROSE_WORD.sub(lambda word: self._spelling(word[0]), sentence)
-            sentence = _NOT_PRONOUNS.sub(lambda word: word[0].upper(), sentence)
+            sentence = self.without_caps_lock(sentence)
         elif self.capitalises and sentence.islower():
             sentence = _PROSE_WORD.sub(lambda word: self._as_name(word[0]), sentence)
         if self.capitalises and (first := _PROSE_WORD.match(sentence)) and first[0].islower():
-            sentence = capitalised(sentence, self._turkic)
+            sentence = capitalised(sentence, self.turkic)
         return sentence + self._closing(sentence) if _UNFINISHED.search(sentence) else sentence
 
     def unfamiliar(self, sentence: str) -> list[str]:
         """The words that the corpus has seldom or never, if they are a quarter of the sentence."""
-        words = bare_words(sentence, self._turkic) if self.words else []
+        words = bare_words(sentence, self.turkic) if self.words else []
         unknown = [
             word
             for word in words
@@ -143,12 +161,12 @@ class Truecaser(Struct, frozen=True, dict=True):
         return unknown if 4 * len(unknown) >= len(words) else []
 
     @cached_property
-    def _turkic(self) -> bool:
+    def turkic(self) -> bool:
         return is_turkic(self.words)
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        return {lower(word, self._turkic): word for word in self.words}
+        return {lower(word, self.turkic): word for word in self.words}
 
     @property
     def _stop(self) -> str:
@@ -156,7 +174,7 @@ class Truecaser(Struct, frozen=True, dict=True):
         return "" if stop in _QUESTION_MARKS else stop
 
     def _spelling(self, word: str) -> str:
-        return self._spellings.get(lower(word, self._turkic), word)
+        return self._spellings.get(lower(word, self.turkic), word)
 
     def _as_name(self, word: str) -> str:
         """Turns tom into Tom, but never us into US."""
@@ -173,5 +191,5 @@ class Truecaser(Struct, frozen=True, dict=True):
         words = cased_words(sentence)
         if self._stop == "." and _ENGLISH_QUESTION.match(" ".join(words) + " "):
             return "?"
-        opening = lower(" ".join(words[:2]), self._turkic)
+        opening = lower(" ".join(words[:2]), self.turkic)
         return self.questions.get(opening, self._stop) if words[1:] else self._stop

@@ -106,9 +106,11 @@ def make_plan(
         keep_cached(corpus.folder, run)
     facts = corpus.facts()
     published = bool(start and start.metadata.origin)
-    config = Config.of(
-        fitted(settings, facts, hardware, ranks.world_size, published) | asdict(hardware)
-    )
+    chosen = fitted(settings, facts, hardware, ranks.world_size, published, facts.synthetic)
+    config = Config.of(chosen | asdict(hardware))
+    corpus.config = config.data
+    if published and config.data.augment:
+        raise UserError("A published model keeps its own conventions: set augment=false.")
     if start is None or inherited is None:
         code = _code(config, run)
         return Plan(config, facts, corpus.tokenizer(config.data), code=code), corpus

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engine.batching.augmentation import Augmenter
 from engine.batching.batches import UNPADDED, Batch, BatchOrder, make_batch, pad_multiple
 from engine.batching.dataset import Dataset, Ints
 from engine.config.schema import Config
@@ -42,6 +43,9 @@ class TrainStep:
         self.device, dtype = world.device(config.hardware), DTYPES[config.hardware.precision]
         self.model = model.to(self.device).train()
         self.order = BatchOrder(dataset, config.training)
+        self.augmenter = None
+        if dataset.alignments:
+            self.augmenter = Augmenter(dataset, dataset.alignments, config.training.seed)
         self.accumulate = config.training.accumulate  # grows if memory runs out
 
         self.parameters = FlatParameters(model, dtype)
@@ -62,12 +66,15 @@ class TrainStep:
 
     def __call__(self, step: int, lr_factor: float, by_layer: bool = False) -> StepResult:
         # 1. The step's pairs. Each of their target tokens will count the same.
-        pairs = self.order.pairs(step)
-        tokens = int(self.dataset.target.lengths[pairs].sum())
+        dataset, pairs = self.dataset, self.order.pairs(step)
+        if self.augmenter:
+            dataset = self.augmenter(pairs, step)
+            pairs = np.arange(len(dataset))
+        tokens = int(dataset.target.lengths[pairs].sum())
         self._token_weight.copy_(self._scaler.scale / tokens)
 
         # 2. Their loss and its gradient, summed over all processes.
-        loss = self.world.sum(self._gradient_within_memory(pairs, step)) / tokens
+        loss = self.world.sum(self._gradient_within_memory(dataset, pairs, step)) / tokens
         grad = self._scaler.unscale(self.world.sum(self.parameters.grad))
 
         # 3. Clipping. A batch whose loss or gradient is not finite is skipped.
@@ -82,10 +89,12 @@ class TrainStep:
         self._scaler.update(finite)
         return StepResult(loss, norm, layer_grad_norms, tokens)
 
-    def _gradient(self, pairs: Ints, step: int) -> Tensor:
+    def _gradient(self, dataset: Dataset, pairs: Ints, step: int) -> Tensor:
         """Leaves this process's gradient in `parameters.grad`, and returns its summed loss."""
         seed, rank = self._config.seed, self.world.rank
         _seed_torch(self.device, hash((seed, step, rank)))
+        if self._sampler:
+            self._sampler._target = dataset.target  # the sample must hold this step's labels
         sample = self._sampler and self._sampler.draw(
             pairs, np.random.default_rng([seed, step, 0, 1])
         )
@@ -97,7 +106,7 @@ class TrainStep:
         def micro_batch(index: int) -> tuple[Tensor, Tensor]:
             self._dropout_rng.generator = random = np.random.default_rng([seed, step, index, 2])
             share = pairs[index::count]
-            batch = make_batch(self.dataset, share, self.model.can_pack, self._pad_multiple)
+            batch = make_batch(dataset, share, self.model.can_pack, self._pad_multiple)
             batch = batch.with_word_dropout(self._config.word_dropout, random).to(self.device)
             return self._forward_backward(batch, sample) if sample else self._graphed(batch)
 
@@ -115,10 +124,10 @@ class TrainStep:
         loss = batch_loss(model, batch, self._config.label_smoothing, sample)
         return loss.detach(), self.parameters.gradient(loss, self._token_weight)
 
-    def _gradient_within_memory(self, pairs: Ints, step: int) -> Tensor:
+    def _gradient_within_memory(self, dataset: Dataset, pairs: Ints, step: int) -> Tensor:
         while True:
             try:
-                return self._gradient(pairs, step)
+                return self._gradient(dataset, pairs, step)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
