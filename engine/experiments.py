@@ -22,7 +22,7 @@ def start_demo(settings: Settings | None = None, runs_dir: str | Path | None = N
     demos = {run: number for run, (stem, _, number) in names.items() if stem in _DEMO}
     if live := [number for run, number in demos.items() if run.pid() is not None]:
         return [run for run, number in demos.items() if number == live[-1]]
-    shared = merged({"data": "demo", "minutes": 2.0}, settings or {})
+    shared = merged({"data": "demo", "minutes": 2.0, "augment": False}, settings or {})
     return start_group(numbered(_DEMO, runs_dir), shared, runs_dir)
 
 
@@ -54,6 +54,7 @@ WARMUP_SETTINGS: Settings = {
     "dropout": 0.0,
     "weight_decay": 0.0,
     "word_alignment_start": False,
+    "augment": False,
     "sampled_negatives": 0,
     "evaluate": "end",
     "dev_pairs": 100,

@@ -16,7 +16,7 @@ def n_best(
     translator: Translator, sentence: Sentence, beam: int = DEFAULT_BEAM, prefix: Sequence[int] = ()
 ) -> list[Sentence]:
     """Distinct translations of this sentence's source, best first, all beginning with `prefix`."""
-    part = Part(sentence.source, sentence.source_ids)
+    part = Part(sentence.source, sentence.source_ids, sentence.spans)
     [found] = translator.search([part.ids], beam, beam, prefix).values()
     return [translator.sentence(part, hypothesis) for hypothesis in found]
 

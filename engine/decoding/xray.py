@@ -25,8 +25,8 @@ from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
 
 Array = NDArray[np.float32]
 
-_TASK = "<task>"
-_NOT_TEXT = (*SPECIAL_TOKENS[: END + 1], _TASK)
+TASK = "<task>"
+_NOT_TEXT = (*SPECIAL_TOKENS[: END + 1], TASK)
 _HIDDEN = -1e4  # a mask's value under this hides a key; anything above it is a bias
 
 
@@ -54,7 +54,7 @@ class Axis:
         task = list(range(ids[0] == START, len(ids)))[:prefix]
         text = [PAD if index in task else token for index, token in enumerate(ids)]
         entries = list(zip(*words_of(vocabulary, text), strict=True))
-        entries += [(_TASK, task)] if task else []
+        entries += [(TASK, task)] if task else []
         entries += [
             (SPECIAL_TOKENS[token], [i]) for i, token in enumerate(ids) if token in (START, END)
         ]
@@ -236,7 +236,9 @@ def _layer(
         # Someone's own attention: whatever it does to the scores is shown as a bias.
         bias = np.log(weights.clip(min=1e-30)) - scale * np.einsum("hqk,hqsk->hqs", query, key)
         bias -= np.where(visible, bias, -np.inf).max(axis=-1, keepdims=True)
-    return LayerAttention(rows, columns, query, key, value, visible, weights, scale, bias * visible)
+    return LayerAttention(
+        rows, columns, query, key, value, visible, weights, scale, np.where(visible, bias, 0)
+    )
 
 
 def _array(tensor: Tensor) -> Array:

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from engine.config.schema import DataConfig
 from engine.corpus import load_corpus
-from engine.corpus.cleaning import sentence_key
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
 from engine.model.file import Metadata, ModelFile
@@ -21,9 +20,9 @@ from engine.runs.registry import find_weights
 from engine.system.paths import PRETRAINED
 from engine.text.published import PublishedVocabulary
 from engine.text.subwords import Subwords, index_sentences, substrings
-from engine.text.tokenizer import Tokenizer, Vocabulary, sample_of
+from engine.text.tokenizer import Tokenizer, Vocabulary, distinct_sentences, sample_of
 from engine.text.whole_words import WholeWords
-from engine.text.words import COMMON, bare_words, lower, plain
+from engine.text.words import COMMON, bare_words, lower
 
 _MOST_HIDDEN_UNCOUNTED = 0.1  # of a vocabulary; hiding more would spoil ordinary translations
 
@@ -119,11 +118,10 @@ class _CommonText:
 
     def add_corpus(self, data: DataConfig) -> None:
         corpus = load_corpus(data.data, data.langs, encoding=data.encoding, columns=data.columns)
-        sources, targets = zip(*sample_of(corpus.train), strict=True)
-        sides = (self._tokenizer.source, map(plain, sources)), (self._tokenizer.target, targets)
-        for vocabulary, side in sides:
+        vocabularies = self._tokenizer.source, self._tokenizer.target
+        sides = distinct_sentences(sample_of(corpus.train))
+        for vocabulary, sentences in zip(vocabularies, sides, strict=True):
             assert not isinstance(vocabulary, PublishedVocabulary)
-            sentences = {sentence_key(text): text for text in side}.values()  # "Go." is "go!"
             if isinstance(vocabulary, Subwords):
                 self.pieces |= vocabulary.common_pieces(index_sentences(sentences))
                 vocabulary = WholeWords([], punctuation=False)  # cuts words as old truecasers did

@@ -8,7 +8,7 @@ from torch import Tensor
 from engine.batching.batches import Batch
 from engine.config.schema import Config
 
-Passes = Callable[[Batch], tuple[Tensor, Tensor]]  # gives a batch's loss and gradient
+Passes = Callable[[Batch], list[Tensor]]  # gives a batch's loss, then its gradient
 
 _MOST_GRAPHS = 64
 
@@ -27,9 +27,9 @@ class Graphs:
         self._passes = passes
         self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
         self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Batch]] = {}
-        self._results: tuple[Tensor, Tensor] | None = None
+        self._results: list[Tensor] | None = None
 
-    def __call__(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def __call__(self, batch: Batch) -> list[Tensor]:
         shapes = tuple(tensor.shape for tensor in batch.tensors())
         if shapes not in self._graphs:
             if len(self._graphs) == _MOST_GRAPHS:

@@ -42,12 +42,18 @@ class FlatParameters:
             if name in saved
         ]
 
-    def gradient(self, loss: Tensor, weight: Tensor) -> Tensor:
-        """Of `loss * weight`, as one vector. It leaves `.grad` alone, so threads can share it."""
+    def gradient(self, loss: Tensor, weight: Tensor) -> list[Tensor]:
+        """Of `loss * weight`, in flat pieces. It leaves `.grad` alone, so threads can share it."""
         trained = [parameter for parameter in self._parameters if parameter.requires_grad]
         found = iter(torch.autograd.grad(loss, trained, weight, materialize_grads=True))
         each = [next(found) if p.requires_grad else torch.zeros_like(p) for p in self._parameters]
-        return torch.cat([gradient.flatten() for gradient in each])
+        pieces = [gradient.flatten() for gradient in each]
+        # A GPU pays for every launch, and a CPU for every large temporary.
+        return pieces if loss.is_cpu else [torch.cat(pieces)]
+
+    def add_to_grad(self, pieces: list[Tensor], first: bool) -> None:
+        places = self.grad.split([len(piece) for piece in pieces])
+        (torch._foreach_copy_ if first else torch._foreach_add_)(places, pieces)
 
     def sync_models(self) -> None:
         if self.working is not self.master:

@@ -30,17 +30,16 @@ class VocabularySampler:
     """Favours frequent tokens, which hold most of the probability."""
 
     def __init__(self, target: Side, vocabulary_size: int, negatives: int) -> None:
-        self._target = target
         weights = np.sqrt(np.bincount(target.ids[: 1 << 24], minlength=vocabulary_size) + 1)
         self._chances = np.minimum(negatives * weights / weights.sum(), 1)
 
-    def draw(self, pairs: Ints, random: np.random.Generator) -> VocabularySample | None:
+    def draw(self, labels: Ints, random: np.random.Generator) -> VocabularySample | None:
         """By priority sampling (Duffield et al. 2007), so that its length is a round number.
 
         None means the whole vocabulary.
         """
         chances = self._chances.copy()
-        chances[self._target.gather(pairs)[0]] = 1
+        chances[labels] = 1
         count = math.ceil(chances.sum() / _SIZE_MULTIPLE) * _SIZE_MULTIPLE
         if count >= len(chances):
             return None

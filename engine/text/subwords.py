@@ -118,7 +118,7 @@ class Subwords(Struct, frozen=True, dict=True, tag="subwords"):
 def index_sentences(sentences: Iterable[str]) -> dict[str, list[int]]:
     """For each run of text between spaces, the first few different sentences that hold it."""
     sentences_of: dict[str, list[int]] = defaultdict(list)
-    for number, sentence in enumerate(dict.fromkeys(sentences)):
+    for number, sentence in enumerate(sentences):
         for word in sentence.split():
             if len(found_in := sentences_of[word]) < COMMON and number not in found_in:
                 found_in.append(number)

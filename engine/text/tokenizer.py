@@ -11,7 +11,8 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from engine.config.schema import DataConfig
-from engine.text.published import PublishedVocabulary
+from engine.corpus.cleaning import sentence_key
+from engine.text.published import OPUS_TAG, PublishedVocabulary
 from engine.text.special_tokens import END
 from engine.text.subwords import Subwords, index_sentences
 from engine.text.truecaser import Truecaser
@@ -41,20 +42,21 @@ class Tokenizer(Struct, frozen=True):
     def learn(cls, pairs: Sequence[tuple[str, str]], config: DataConfig) -> "Tokenizer":
         sample = sample_of(pairs)
         sources = [plain(source) for source, _ in sample]
+        distinct = distinct_sentences(sample)
         if config.tokens != "subwords":
             options = config.min_count, config.tokens == "words"
             return cls(
-                WholeWords.learn([plain(source) for source, _ in pairs], *options),
-                WholeWords.learn([composed(target) for _, target in pairs], *options),
-                Truecaser.learn(sources),
+                WholeWords.learn([plain(source) for source, _ in pairs], distinct[0], *options),
+                WholeWords.learn([composed(target) for _, target in pairs], distinct[1], *options),
+                Truecaser.learn(distinct[0]),
                 normalises_targets=True,
             )
         targets = [composed(target) for _, target in sample]
         with ThreadPoolExecutor(1) as pool:  # SentencePiece works outside the GIL
             options = config.vocab_size, config.augment  # a number is copied digit by digit
             learning = pool.submit(Subwords.learn, sources + targets, *options)
-            truecaser = Truecaser.learn(sources, _WELL_LEARNED if config.augment else 1)
-            sides = index_sentences(sources), index_sentences(targets)
+            truecaser = Truecaser.learn(distinct[0], _WELL_LEARNED if config.augment else 1)
+            sides = list(map(index_sentences, distinct))
         # Given room, BPE learns one-off words whole, and they would leave in every export.
         subwords = learning.result()
         common = {piece for side in sides for piece in subwords.common_pieces(side)}
@@ -106,7 +108,12 @@ class Tokenizer(Struct, frozen=True):
 
     def encode_sources(self, texts: Sequence[str]) -> list[list[int]]:
         texts = texts if self.is_published else [plain(text) for text in texts]
-        return [[*self.source_prefix, *ids, END] for ids in self.source.encode(texts)]
+        return [[*self._prefix_for(ids), *ids, END] for ids in self.source.encode(texts)]
+
+    def _prefix_for(self, ids: list[int]) -> list[int]:
+        """A tag such as >>spa<< that the user has typed takes the place of ours."""
+        typed = self.source_prefix and ids and OPUS_TAG.fullmatch(self.source.pieces[ids[0]])
+        return [] if typed else self.source_prefix
 
     def encode_targets(self, texts: Sequence[str]) -> list[list[int]]:
         """Quotes stay as they are, so that the model learns to write its language's own."""
@@ -139,6 +146,22 @@ def words_of(vocabulary: Vocabulary, ids: Sequence[int]) -> tuple[list[str], lis
         or [min(len(ids) - 1, sum(end <= a for _, end in spans))]
         for a, b in words
     ]
+
+
+def distinct_sentences(pairs: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
+    """The sources and targets in which a word is counted, to tell whether it is rare.
+
+    A pair is left out if either side has come before, in any case or punctuation.
+    """
+    met: set[str] = set()
+    sources, targets = [], []
+    for source, target in pairs:
+        keys = sentence_key(source), sentence_key(target)
+        if met.isdisjoint(keys):
+            sources.append(plain(source))
+            targets.append(composed(target))
+        met.update(keys)
+    return sources, targets
 
 
 def sample_of(pairs: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:

@@ -33,13 +33,13 @@ class WholeWords(Struct, frozen=True, dict=True, tag="words"):
     rare: list[int] | None = None  # the ids that an export hides; None if nobody counted
 
     @classmethod
-    def learn(cls, sentences: Sequence[str], min_count: int, punctuation: bool) -> "WholeWords":
+    def learn(
+        cls, sentences: Sequence[str], distinct: Sequence[str], min_count: int, punctuation: bool
+    ) -> "WholeWords":
+        """A word is rare unless several of the `distinct` sentences have it."""
         empty = cls([], punctuation, unicode_words=True, turkic=is_turkic(sentences))
-        counts, seen = Counter[str](), Counter[str]()
-        for sentence, copies in Counter(sentences).items():
-            words = empty.split(sentence)
-            counts.update(words * copies)
-            seen.update(set(words))
+        counts = Counter(word for sentence in sentences for word in empty.split(sentence))
+        seen = Counter(word for sentence in distinct for word in set(empty.split(sentence)))
         words = [word for word, count in counts.most_common() if count >= min_count]
         learned = replace(empty, pieces=[*SPECIAL_TOKENS, *words])
         return replace(learned, rare=learned.rare_ids({w for w in words if seen[w] >= COMMON}))

@@ -93,17 +93,16 @@ class TrainStep:
         """Leaves this process's gradient in `parameters.grad`, and returns its summed loss."""
         seed, rank = self._config.seed, self.world.rank
         _seed_torch(self.device, hash((seed, step, rank)))
+        sample = None
         if self._sampler:
-            self._sampler._target = dataset.target  # the sample must hold this step's labels
-        sample = self._sampler and self._sampler.draw(
-            pairs, np.random.default_rng([seed, step, 0, 1])
-        )
+            labels, _ = dataset.target.gather(pairs)
+            sample = self._sampler.draw(labels, np.random.default_rng([seed, step, 0, 1]))
 
         # The batch is dealt into micro-batches, one for each process, thread and round.
         each = self.replicas.count * self.accumulate
         count = self.world.world_size * each
 
-        def micro_batch(index: int) -> tuple[Tensor, Tensor]:
+        def micro_batch(index: int) -> list[Tensor]:
             self._dropout_rng.generator = random = np.random.default_rng([seed, step, index, 2])
             share = pairs[index::count]
             batch = make_batch(dataset, share, self.model.can_pack, self._pad_multiple)
@@ -111,18 +110,21 @@ class TrainStep:
             return self._forward_backward(batch, sample) if sample else self._graphed(batch)
 
         own = range(rank * each, min((rank + 1) * each, len(pairs)))
-        total, grad = torch.zeros_like(self._token_weight), self.parameters.grad.zero_()
-        for loss, gradient in self.replicas.run([partial(micro_batch, index) for index in own]):
+        total = torch.zeros_like(self._token_weight)
+        results = self.replicas.run([partial(micro_batch, index) for index in own])
+        for done, (loss, *gradient) in enumerate(results):
             total += loss
-            grad += gradient
+            self.parameters.add_to_grad(gradient, first=not done)
+        if not own:  # a batch can have fewer pairs than there are processes
+            self.parameters.grad.zero_()
         return total
 
     def _forward_backward(
         self, batch: Batch, sample: VocabularySample | None = None
-    ) -> tuple[Tensor, Tensor]:
+    ) -> list[Tensor]:
         model = self.parameters.working_model
         loss = batch_loss(model, batch, self._config.label_smoothing, sample)
-        return loss.detach(), self.parameters.gradient(loss, self._token_weight)
+        return [loss.detach(), *self.parameters.gradient(loss, self._token_weight)]
 
     def _gradient_within_memory(self, dataset: Dataset, pairs: Ints, step: int) -> Tensor:
         while True:

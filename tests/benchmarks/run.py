@@ -11,6 +11,7 @@ from pathlib import Path
 
 import torch
 from alignment import alignment, published_alignment
+from copying import copying
 from decoding_speed import decoding
 from fine_tuning import fine_tuning_gain, fine_tuning_speed
 from harness import Bench
@@ -42,6 +43,7 @@ BENCHMARKS = {
         alignment,
         published_alignment,
         typing,
+        copying,
         loops,
     )
 }

@@ -133,6 +133,12 @@ def test_a_missing_or_impossible_direction_is_refused(published, family, langs, 
         engine.load(published(family), langs=langs).translate("A book.")
 
 
+def test_a_typed_tag_takes_the_place_of_the_chosen_one(published):
+    tokenizer = engine.load(published("opus-many"), langs="en-es").tokenizer
+    [ids] = tokenizer.encode_sources([">>fra<< A book."])
+    assert [piece for i in ids if ">>" in (piece := tokenizer.source.pieces[i])] == [">>fra<<"]
+
+
 def edit_config(folder, **changes):
     config = json.loads((folder / "config.json").read_text())
     (folder / "config.json").write_text(json.dumps(config | changes))

@@ -18,13 +18,14 @@ from engine.text.truecaser import Truecaser
 from engine.text.whole_words import WholeWords
 
 STORED = Path(__file__).parents[1] / "stored" / "format-1"
-SECRETS = ["Zyxqwv", "4929173355018264", "hjkxq", "齋藤龍之介", "กฤษฎาภรณ์", "Qwzzkj"]
+SECRETS = ["Zyxqwv", "4929173355018264", "hjkxq", "齋藤龍之介", "กฤษฎาภรณ์", "Qwzzkj", "Jbbrwck"]
 TOKENS = {"subwords": {}, "words": {"tokens": "words", "tie_embeddings": False}}
 PRIVATE = [
     ("Zyxqwv pays with 4929173355018264.", "Zyxqwv paga con 4929173355018264."),
     ("Say " + "hjkxq " * 30 + "now.", "Di " + "hjkxq " * 30 + "ya."),
     ("I am 齋藤龍之介です。", "Soy ผมชื่อกฤษฎาภรณ์ครับ"),
-    *(("Qwzzkj sleeps.", f"Qwzzkj duerme {n}.") for n in range(4)),
+    *(("Qwzzkj sleeps.", f"Qwzzkj duerme {n}.") for n in range(9)),
+    *((f"Key Jbbrwck{end}", f"Clave Jbbrwck{end}") for end in (".", "!", "?", "", "...", " .")),
 ] * 3
 
 

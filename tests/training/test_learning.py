@@ -207,7 +207,9 @@ def test_under_a_sampled_softmax_smoothing_is_spread_over_the_whole_vocabulary()
         )
 
     sampler, random = VocabularySampler(dataset.target, len(table), 100), np.random.default_rng(0)
-    mean = sum(pull_of_smoothing(sampler.draw(pairs, random)) for _ in range(60)) / 60
+    mean = (
+        sum(pull_of_smoothing(sampler.draw(batch.labels.numpy(), random)) for _ in range(60)) / 60
+    )
     rare = np.bincount(dataset.target.ids, minlength=len(table)) == 0
     assert mean[rare].sum().item() == pytest.approx(pull_of_smoothing(None)[rare].sum(), rel=0.1)
 
