@@ -90,14 +90,14 @@ def test_a_map_shows_the_models_tokens_where_there_are_no_spaces(start, ends):
 def test_word_vocabularies_follow_unicode():
     assert bare_words("ฉันชอบแมว ខ្ញុំស្រឡាញ់") == ["ฉัน", "ชอบ", "แมว", "ខ្ញុំ", "ស្រឡាញ់"]
     for text in ("मुझे किताब चाहिए।", "ฉันชอบแมว", "私は猫が好き。", "می\u200cخواهم؟"):
-        words = WholeWords.learn([text], 1, punctuation=True)
+        words = WholeWords.learn([text], [], 1, punctuation=True)
         assert words.decode(words.encode([text])[0]) == text
-    assert WholeWords.learn(["İyi IŞIK"], 1, True).pieces[4:] == ["iyi", "ışık"]
+    assert WholeWords.learn(["İyi IŞIK"], [], 1, True).pieces[4:] == ["iyi", "ışık"]
 
 
 def test_the_reference_presets_cut_words_as_their_systems_do():
     text = "Ana's 3.5 m² e-mail"
-    assert WholeWords.learn([text], 1, True).split(text) == [
+    assert WholeWords.learn([text], [], 1, True).split(text) == [
         *("ana", "'", "s", "3", ".", "5", "m²", "e", "-", "mail")
     ]
     assert bare_words(text) == ["ana's", "3", "5", "m²", "e", "mail"]
