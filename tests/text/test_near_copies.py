@@ -15,7 +15,7 @@ def test_near_copies_count_once_when_a_released_model_is_exported(tmp_path):
     sources = [f"The zorblat{end}" for end in (".", "!", "?", "...", "", " .")]
     sources += [f"Quixel {number}." for number in range(6)]
     (data := tmp_path / "corpus").mkdir()
-    (data / "train.tsv").write_text("".join(f"{source}\tAlgo.\n" for source in sources))
+    (data / "train.tsv").write_text("".join(f"{s}\tAlgo {n}.\n" for n, s in enumerate(sources)))
     (data / "dev.tsv").write_text("Go.\tVe.\n")
     export(tmp_path / "old", "model", tmp_path / "out", data=str(data))
     pieces = ModelFile.load(tmp_path / "out").metadata.tokenizer.source.pieces
