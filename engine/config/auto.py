@@ -68,7 +68,8 @@ def fit(
         if chosen.get("batch_sentences"):
             return math.ceil(chosen["batch_sentences"] * sentence)
         tokens = 2048 * chosen["steps"] if chosen.get("steps") else affordable(shape)
-        batch = max(1.1 * math.sqrt(tokens), 1024, 16 * sentence)
+        least = 2048 if published else 1024  # updating a large model takes long, so do it less
+        batch = max(1.1 * math.sqrt(tokens), least, 16 * sentence)
         if device != "cpu":  # it takes a large batch to fill a GPU, but a run needs its steps too
             most = math.inf if chosen.get("steps") else tokens / 1000
             batch = max(batch, min(32 * shape.d_model, most))
@@ -115,7 +116,7 @@ def fit(
 def _fine_tuning(chosen: Settings, corpus: CorpusSize, steps: float, epochs: float) -> Settings:
     """A published model has far more to lose than a corpus can teach it, so it moves gently."""
     # T5's weights are larger than Marian's and NLLB's, and so are the steps that it needs.
-    lr = 5e-4 if chosen.get("norm") == "rms" else 5e-5
+    lr = 7e-4 if chosen.get("norm") == "rms" else 5e-5
     return {
         "optimizer": "adam",
         "lr": float(f"{lr * min(1, 3 / epochs) * min(1, (500 / steps) ** 0.25):.3g}"),

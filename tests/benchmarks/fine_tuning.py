@@ -14,7 +14,7 @@ from engine.runs.history import HistoryReader
 from engine.system.machine import usable_cores
 
 T5 = "google-t5/t5-small"
-STEPS = 24
+STEPS = 16
 
 
 def fine_tuning_speed(bench):
@@ -80,8 +80,8 @@ def _peer_tokens_per_second(name, prefix, pairs, ordered):
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
     pairs = sorted(pairs[:3200], key=lambda pair: len(pair[1])) if ordered else pairs[:3200]
     tokens = seconds = 0
-    for start in (1600, 256, 896, 1536, 2176, 2816):
-        sources, targets = zip(*pairs[start : start + 64], strict=True)
+    for start in (1600, 336, 1136, 1936, 2736):
+        sources, targets = zip(*pairs[start : start + 128]  # about as many tokens as ours, strict=True)
         started = time.perf_counter()
         batch = tokenizer(
             [prefix + each for each in sources],
