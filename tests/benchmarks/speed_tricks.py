@@ -54,6 +54,10 @@ WITHOUT = {
     "packing": {"change": lambda train_step: setattr(train_step.model, "can_pack", False)},
     "sampled softmax": {"settings": {"sampled_negatives": 0}},
     "chunked loss": {"patch": (loss, "linear_cross_entropy", whole_loss)},
+    "either of those two": {
+        "settings": {"sampled_negatives": 0},
+        "patch": (loss, "linear_cross_entropy", whole_loss),
+    },
     "pooled dropout": {"patch": (step, "pool_dropout", lambda _: DropoutRng())},
     "padded shapes": {"patch": (step, "pad_multiple", lambda *_: UNPADDED)},
     "thread replicas": {"patch": (thread_replicas, "_MOST_REPLICAS", 1)},
