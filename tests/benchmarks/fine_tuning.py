@@ -81,7 +81,7 @@ def _peer_tokens_per_second(name, prefix, pairs, ordered):
     pairs = sorted(pairs[:3200], key=lambda pair: len(pair[1])) if ordered else pairs[:3200]
     tokens = seconds = 0
     for start in (1600, 336, 1136, 1936, 2736):
-        sources, targets = zip(*pairs[start : start + 128]  # about as many tokens as ours, strict=True)
+        sources, targets = zip(*pairs[start : start + 128], strict=True)  # as many as ours
         started = time.perf_counter()
         batch = tokenizer(
             [prefix + each for each in sources],
