@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import ctranslate2
 
-from engine.decoding.backend import Backend, Ids, Search, batches, length_cap, share_threads
+from engine.decoding.backend import Backend, Ids, Search, batches, length_cap
 from engine.decoding.repetition import has_repeats, loops
 from engine.decoding.results import Hypothesis
 from engine.errors import UserError
@@ -25,14 +25,12 @@ if TYPE_CHECKING:
 
 _HYPOTHESES_AT_ONCE = 128
 _TOKENS_AT_ONCE = 4096
-_MOST_THREADS_IN_A_PRODUCT = 4
 _CONVERTER = files("engine.fast") / "ctranslate.py"
 
 
 class Int8Backend(Backend):
     def __init__(self, file: HeldFile, threads: int) -> None:
         self._file, self._threads = file, threads
-        self._translators: dict[tuple[int, int], Any] = {}  # by how each shares its threads
         # The copy calls its tokens by their ids, so it holds none of the model's words.
         size = max(file.metadata.tokenizer.sizes)
         self._names = [*SPECIAL_TOKENS, *map(str, range(len(SPECIAL_TOKENS), size))]
@@ -48,7 +46,7 @@ class Int8Backend(Backend):
         todo = list(batches(sources, _HYPOTHESES_AT_ONCE // how.beam, _TOKENS_AT_ONCE // how.beam))
         if not todo:
             return {}
-        translator = self._translator(len(todo))
+        translator = self._translator
         started = [self._start(translator, batch, how) for batch in todo]
         found = {}
         for batch, results in zip(todo, started, strict=True):
@@ -112,19 +110,11 @@ class Int8Backend(Backend):
     def _named(self, ids: Sequence[int]) -> list[str]:
         return [self._names[each] for each in ids]
 
-    def _translator(self, batches: int) -> Any:
-        """Its threads are fixed as it loads, so a file and a lone sentence each get their own."""
-        d_model = self._file.metadata.config.model.d_model
-        side_by_side, within = share_threads(self._threads, batches, d_model)
-        # Only three arrangements are used, since each holds a copy of the weights.
-        most = min(self._threads, _MOST_THREADS_IN_A_PRODUCT)
-        threads = (self._threads, 1) if side_by_side > 1 else (1, most if within >= most else 1)
-        if threads not in self._translators:
-            with self._copy() as folder:
-                self._translators[threads] = ctranslate2.Translator(
-                    str(folder), inter_threads=threads[0], intra_threads=threads[1]
-                )
-        return self._translators[threads]
+    @cached_property
+    def _translator(self) -> Any:
+        """A thread for each batch: two on one sentence took over twice as long as one."""
+        with self._copy() as folder:
+            return ctranslate2.Translator(str(folder), inter_threads=self._threads, intra_threads=1)
 
     @contextmanager
     def _copy(self) -> Iterator[Path]:
