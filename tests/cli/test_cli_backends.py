@@ -136,7 +136,7 @@ def test_a_translation_by_ctranslate2_is_checked_for_loops(source, target, loopi
         rough.tokenizer.encode_targets([target]),
     )
     found, how = {tuple(source): [Hypothesis(ids, 0)]}, int8_backend.Search(rough.tokenizer, 99, 1)
-    assert bool(rough.backend._unsound(rough.backend._translator(1), found, how)) == looping
+    assert bool(rough.backend._unsound(rough.backend._translator, found, how)) == looping
 
 
 @pytest.mark.parametrize("count", [1, 3, 12])
