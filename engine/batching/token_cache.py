@@ -202,6 +202,7 @@ class CachedCorpus:
                 parts.append(np.fromiter(kept, np.int32))
         return [np.concatenate(parts, axis=-1) for parts in (sources, targets, lengths, spans)]
 
+    @_without_garbage_collection()
     def _cached(self, name: str, kind: type[T], make: Callable[[], T]) -> T:
         path = self.folder / f"{name}.json"
         with using(self.folder):  # of two runs started together, one does the work

@@ -42,8 +42,8 @@ class Tokenizer(Struct, frozen=True):
     def learn(cls, pairs: Sequence[tuple[str, str]], config: DataConfig) -> "Tokenizer":
         sample = sample_of(pairs)
         sources = [plain(source) for source, _ in sample]
-        distinct = distinct_sentences(sample)
         if config.tokens != "subwords":
+            distinct = distinct_sentences(sample)
             options = config.min_count, config.tokens == "words"
             return cls(
                 WholeWords.learn([plain(source) for source, _ in pairs], distinct[0], *options),
@@ -55,6 +55,7 @@ class Tokenizer(Struct, frozen=True):
         with ThreadPoolExecutor(1) as pool:  # SentencePiece works outside the GIL
             options = config.vocab_size, config.augment  # a number is copied digit by digit
             learning = pool.submit(Subwords.learn, sources + targets, *options)
+            distinct = distinct_sentences(sample)
             truecaser = Truecaser.learn(distinct[0], _WELL_LEARNED if config.augment else 1)
             sides = list(map(index_sentences, distinct))
         # Given room, BPE learns one-off words whole, and they would leave in every export.
