@@ -70,6 +70,8 @@ def _is_abbreviation(before: str, after: str, language: str, lower_case: Contain
     short = len(word) < 4 and word not in lower_case and not before.islower()
     if after[0].islower() and ("." in word or short):  # any other word is more likely hasty typing
         return True
+    if short and word.islower() and after[0].isdigit():  # vol. 2
+        return True
     # The lists of abbreviations hold ordinary words too, such as "no" and "ill".
     ordinary = word.lower() in lower_case and _VOWEL.search(word) and after[0].isupper()
     if ordinary and (opens_sentence or (word.islower() and language != "de")):  # German nouns

@@ -78,3 +78,8 @@ def test_a_miscopied_number_is_put_right(number, copy):
     assert text == f"{number} millas en 9 días" and f"{copy} for {number}" in notice
     text, [notice] = checked_numbers(*texts, ("en", "es"), repair=False)
     assert text == texts[1] and "changes a number" in notice
+
+
+def test_a_short_unknown_word_before_a_number_is_an_abbreviation():
+    assert len(split_sentences("See fig. 3 and vol. 2 for more.", "en", {"see", "dog"})) == 1
+    assert len(split_sentences("I saw a dog. 2 cats saw me.", "en", {"see", "dog"})) == 2
