@@ -18,6 +18,7 @@ class Manifest(Struct, frozen=True):
     settings: Settings = {}
     budgets: int = 1  # how many budgets the run has been given
     versions: dict[str, str] = {}  # of attentui and torch, when the run was made
+    sweep: str | None = None  # the name of the sweep that it belongs to
 
 
 class Status(Struct, frozen=True, kw_only=True):
