@@ -63,7 +63,6 @@ def test_runs_dir_works_before_and_after_the_command(attentui, model):
         ("translate --beam 0 Hello", "--beam"),
         ("translate --device abacus Hello", "abacus"),
         ("evaluate --split final", "final"),
-        ("evaluate --model a --model b --model c", "twice"),
         ("export", "MODEL"),
         ("export pretrained --format onnx --out x", "ctranslate2"),
         ("experiment cooldown", "warmup"),

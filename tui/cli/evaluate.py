@@ -1,9 +1,9 @@
-"""`attentui evaluate`: scores on held-out pairs, examples, and whether two models differ."""
+"""`attentui evaluate`: scores of models and of other systems' output, and whether they differ."""
 
-import math
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
@@ -29,29 +29,47 @@ from tui.cli.common import (
 from tui.cli.models import MODEL_HELP, PrecisionOption, open_model
 
 if TYPE_CHECKING:
-    from engine.analysis.evaluation import Comparison, Evaluation
-    from engine.corpus import Corpus, Pair
+    from engine.analysis.eval_sets import EvalSet
+    from engine.analysis.evaluation import Comparison, Overlap
+    from engine.analysis.scoring import Evaluation, Scorer
     from engine.corpus.seen import SeenSentences
     from engine.decoding.translator import Translator
 
-T = TypeVar("T")
+_SPLIT_HELP = "test (the default), dev, train, all, or a folder's file, such as newstest2014."
 
 
-class _Overlap(NamedTuple):
-    """How many of the scored sources a model was trained on, and its BLEU on the rest."""
+class _Model(NamedTuple):
+    name: str
+    translator: "Translator"
+    weights: Path
+    seen: "SeenSentences"
 
-    seen: int | None  # None unless all that it was trained on is known
-    seen_at_least: int
-    bleu_unseen: float | None
+
+class _System(NamedTuple):
+    """A model or a file of translations, scored."""
+
+    name: str
+    result: "Evaluation"
+    overlap: "Overlap"
+    comparison: "Comparison | None" = None  # with the first system
 
 
 def evaluate(
-    models: Annotated[
-        list[str] | None, Option("--model", metavar="MODEL", help=f"{MODEL_HELP} Twice compares.")
+    names: Annotated[
+        list[str] | None, Option("--model", metavar="MODEL", help=f"{MODEL_HELP} May be repeated.")
     ] = None,
     data: Data = None,
     langs: Langs = None,
-    split: Annotated[str, Option(metavar="NAME", help="test, dev, train or all.")] = "test",
+    split: Annotated[str | None, Option(metavar="NAME", help=_SPLIT_HELP)] = None,
+    src: Annotated[Path | None, Option(metavar="FILE", help="Sources, one a line.")] = None,
+    refs: Annotated[
+        list[Path] | None, Option("--ref", metavar="FILE", help="References. May be repeated.")
+    ] = None,
+    hyps: Annotated[
+        list[Path] | None,
+        Option("--hyp", metavar="FILE", help="Another system's output. May be repeated."),
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Save the translations.")] = None,
     beam: Beam = DEFAULT_BEAM,
     samples: Annotated[int, Option(metavar="N", min=0, help="Examples of each kind.")] = 3,
     loose: Annotated[bool, Option("--loose", help="Ignore case and punctuation.")] = False,
@@ -70,213 +88,267 @@ def evaluate(
     threads: Threads = None,
     runs_dir: RunsDir = None,
 ) -> None:
-    """Score a model on held-out pairs, or compare two.
+    """Score models and other systems' output, and compare each with the first.
 
-    Without --data, the pairs come from the corpus that the model was trained on.
+    Without --data or --ref, the pairs come from the corpus that the first model was trained on.
     """
-    models = models or ["pretrained"]
-    if len(models) > 2:
-        raise UserError("Give --model once to score a model, or twice to compare two.")
+    names, refs, hyps = names or ([] if hyps else ["pretrained"]), refs or [], hyps or []
+    if refs and (clash := given(data=data, split=split, columns=columns)):
+        raise UserError(f"--ref and --{next(iter(clash))} both choose the pairs. Keep one of them.")
+    if not refs and (src or not (names or data)):
+        raise UserError("There are no references to score against. Give their file with --ref.")
+    if refs and names and not src:
+        raise UserError("Give --src, the sentences for a model to translate, or --hyp alone.")
+    if out and not names:
+        raise UserError("--out saves a model's translations. Give --model, or leave it out.")
+    from engine.analysis import eval_sets, evaluation
+    from engine.analysis.bleu_tokenizers import require_tokenizer
+    from engine.analysis.scoring import Scorer
     from engine.corpus import locate
-    from engine.corpus.records import SPLIT_NAMES
+    from engine.export import translations
 
-    if split not in (*SPLIT_NAMES, "all"):
-        raise UserError(f"There is no split called '{split}'. Choose train, dev, test or all.")
-    data = data and locate(data)
     if tokenize is not None:
-        from engine.analysis.bleu_tokenizers import require_tokenizer
-
         require_tokenizer(tokenize)
-    translators = [open_model(model, runs_dir, device, threads, precision) for model in models]
-    from engine.analysis import evaluation
-    from engine.batching.token_cache import short_pairs
+    data, notes = locate(data) if data else None, list[str]()
+    plain = eval_sets.from_files(src, refs, langs, encoding) if refs else None
+    outputs = [(path, eval_sets.read_lines(path, encoding, notes)) for path in hyps]
+    with progress_bar() as progress:
+        models = []
+        for name in names:
+            translator = open_model(name, runs_dir, device, threads, precision)
+            models.append(_with_lineage(name, translator, runs_dir, progress))
+        configs = [model.translator.config for model in models]
+        ignoring = "case and punctuation" if loose else evaluation.leniency(configs)
+        if plain:
+            sets = [plain]
+        else:
+            reading = given(langs=langs, encoding=encoding, columns=columns)
+            split = "test" if split is None else split
+            sets = _corpus_sets(models, data, split, reading, notes, progress)
+            max_words = max_words or evaluation.word_limit(configs)
+        for path, lines in outputs:
+            eval_sets.require_same_length(path, lines, sets[0].name, len(sets[0]))
+        if out:
+            inputs = [*hyps, *(path for each in sets for path in each.files)]
+            translations.check_destination(out, [*inputs, *_files_of(models)])
+
+        scored = []
+        for whole in sets:
+            short = whole.within(max_words)
+            pairs = whole.only(short)
+            scorer = Scorer(pairs.references, ignoring, tokenize)
+            notes += pairs.notes
+            systems = [_score(m, pairs, scorer, langs, beam, notes, progress) for m in models]
+            for path, lines in outputs if whole is sets[0] else ():
+                result = scorer.score(list(compress(lines, short)))
+                systems.append(_System(str(path), result, evaluation.Overlap()))
+            systems[1:] = [
+                each._replace(comparison=evaluation.compare(systems[0].result, each.result))
+                for each in systems[1:]
+            ]
+            scored.append((pairs, systems))
+    if out:
+        translations.write([each.result.translations for each in scored[0][1][: len(models)]], out)
+    for note in dict.fromkeys(notes):
+        warn(note)
+
+    terms = {"max_words": max_words, "beam": beam, "ignoring": ignoring, "precision": precision}
+    if not models:
+        terms |= {"beam": None, "precision": None}
+    if as_json:
+        each_set = [_as_json(pairs, systems, samples) | terms for pairs, systems in scored]
+        say_json(each_set[0] | ({"corpora": each_set} if each_set[1:] else {}), indent=2)
+        return
+    for pairs, systems in scored:
+        if pairs is not scored[0][0]:
+            say()
+        _print_scores(pairs, systems, terms)
+        _print_lengths(pairs, systems)
+        _print_samples(pairs, systems, samples)
+        own = models and eval_sets.own_corpora(models[0].translator.metadata)
+        if pairs.drawn_from and data and data not in [spec.data for spec in own or ()]:
+            say()
+            share = f"{len(pairs):,} of its {pairs.drawn_from:,}"
+            say(f"These are {share} pairs; --split all scores all.")
+        if pairs.synthetic:
+            say()
+            say("This corpus is synthetic: these scores say nothing of real text.")
+
+
+def _with_lineage(
+    name: str, translator: "Translator", runs_dir: Path | None, progress: Progress
+) -> _Model:
     from engine.runs.lineage import seen_by
     from engine.runs.registry import find_weights
 
-    limits = [limit for t in translators if (limit := t.config.data.max_words)]
-    max_words = max_words or min(limits, default=None)
-    ignoring = "case and punctuation" if loose else evaluation.leniency(*translators)
-    reading = given(langs=langs, encoding=encoding, columns=columns)
-    with progress_bar() as progress:
-        if not data or data == translators[0].config.data.data:
-            corpus = _own_corpus(models[0], translators[0], reading, progress)
-        else:
-            corpus = _other_corpus(data, translators[0], reading, progress)
-        direction = langs or f"{corpus.source_language}-{corpus.target_language}"
-        translators = [
-            t.directed(direction) if t.tokenizer.source_prefix or t.needs_direction else t
-            for t in translators
-        ]
-        seen = [seen_by(find_weights(model, runs_dir), progress) for model in models]
-        pairs = short_pairs(_split(corpus, split, seen[0] | seen[-1], progress), max_words)
-        results = [
-            evaluation.evaluate(translator, pairs, beam, ignoring, progress, tokenize)
-            for translator in translators
-        ]
-        comparison = evaluation.compare(*results) if len(results) == 2 else None
-        overlaps = list(map(_overlap, results, seen))
-
-    _warn_of_corpus(corpus, split)
-    for model, translator, overlap in zip(models, translators, overlaps, strict=True):
-        _warn_of_model(model, translator, corpus, overlap)
-    terms = {"corpus": corpus.name, "synthetic": corpus.synthetic, "split": split}
-    terms |= {"pairs": len(pairs), "max_words": max_words, "beam": beam, "ignoring": ignoring}
-    terms |= {"precision": precision}
-    if as_json:
-        scores = [_scores(*each, samples) for each in zip(models, results, overlaps, strict=True)]
-        scores = [each | {"pairs": len(pairs)} for each in scores]
-        compared = {"models": scores, **comparison._asdict()} if comparison else {}
-        say_json(scores[0] | terms | compared, indent=2)
-        return
-    heading = f"{corpus.name}, {corpus.source_language}-{corpus.target_language}, {split} split: "
-    heading += f"{len(pairs):,} pairs" + (f" of at most {max_words} words" if max_words else "")
-    heading += f", beam {beam}" + (", int8" if precision == "int8" else "")
-    say(heading + (f", ignoring {ignoring}" if ignoring != "nothing" else ""))
-    _print_report(models, results, overlaps, comparison, samples)
-    drawn = SPLIT_NAMES.get(split) in corpus.report.seeded_splits
-    if drawn and data and data != translators[0].config.data.data:
-        say()
-        say(f"These are {len(pairs):,} of its {len(corpus.pairs):,} pairs; --split all scores all.")
-    if corpus.synthetic:
-        say()
-        say("This corpus is synthetic: these scores say nothing of real text.")
+    weights = find_weights(name, runs_dir)
+    return _Model(name, translator, weights, seen_by(weights, progress))
 
 
-def _own_corpus(
-    model: str, translator: "Translator", reading: dict[str, Any], progress: Progress
-) -> "Corpus":
-    from engine.corpus import fingerprint, load_corpus, locate
+def _files_of(models: Sequence[_Model]) -> list[Path]:
+    """A run or a published model is a whole folder."""
+    from engine.runs import Run
 
-    own = translator.config.data
-    try:
-        locate(own.data)
-    except UserError:
-        corpus = translator.corpus.name if translator.step else "a corpus of its own"
-        raise UserError(
-            f"{model} was trained on {corpus}, which is not here. "
-            "Give the pairs to score with --data."
-        ) from None
-    as_trained = given(langs=own.langs, encoding=own.encoding, columns=own.columns)
-    if fingerprint(own.data, **as_trained, progress=progress) != translator.corpus.fingerprint:
-        warn(f"{own.data} has changed since training, so these may not be the pairs held out.")
-    return load_corpus(own.data, **(as_trained | reading), progress=progress)
+    runs = [Run(model.weights.parent) for model in models]
+    named = [path for model in models for path in (Path(model.name), model.weights)]
+    return named + [run.path for run in runs if run.manifest_file.exists()]
 
 
-def _other_corpus(
-    data: str, translator: "Translator", reading: dict[str, Any], progress: Progress
-) -> "Corpus":
-    """In the model's direction, unless the user gave one or the corpus names no languages."""
-    from engine.corpus import load_corpus
-    from engine.corpus.languages import UNKNOWN
-
-    languages = translator.corpus.source_language, translator.corpus.target_language
-    if languages != UNKNOWN:
-        reading = {"langs": "-".join(languages)} | reading
-    return load_corpus(data, **reading, progress=progress)
-
-
-def _split(
-    corpus: "Corpus", split: str, seen: "SeenSentences", progress: Progress
-) -> Sequence["Pair"]:
-    """A given split whole, a drawn one without seen sentences, or every line."""
-    from engine.corpus.assembly import lines_as_given
+def _corpus_sets(
+    models: Sequence[_Model],
+    data: str | None,
+    split: str,
+    reading: dict[str, Any],
+    notes: list[str],
+    progress: Progress,
+) -> list["EvalSet"]:
+    from engine.analysis import eval_sets
     from engine.corpus.records import SPLIT_NAMES
-    from engine.corpus.splitting import holding_out_unseen
+    from engine.corpus.seen import SeenSentences
 
-    if split == "all":
-        return [pair for lines in lines_as_given(corpus).values() for pair in lines]
-    corpus.split(split)  # refuses a split that is empty whatever the model has seen
-    pairs: Sequence[Pair] = getattr(holding_out_unseen(corpus, seen, progress), SPLIT_NAMES[split])
-    if not pairs:
-        raise UserError(
-            f"Too few pairs of {corpus.name} were unseen in training to draw a {split} split.\n"
-            "Give other pairs with --data, or score these, seen or not, with --split all."
-        )
-    return pairs
-
-
-def _overlap(result: "Evaluation", seen: "SeenSentences") -> _Overlap:
-    is_seen = seen.contains(sample.source for sample in result.samples)
-    count = int(is_seen.sum())
-    if not seen.complete:
-        return _Overlap(None, count, None)
-    return _Overlap(count, count, result.bleu_of(~is_seen) if count else result.bleu)
+    specs = [eval_sets.CorpusSpec(data)] if data else []
+    if models:
+        first = models[0].translator.metadata
+        specs = eval_sets.corpora_for(first, data)
+    if split not in (*SPLIT_NAMES, "all"):
+        specs = specs[:1]
+        eval_sets.files_named(specs[0].data, split)
+    elif models and specs[0] in eval_sets.own_corpora(first):
+        notes += eval_sets.check_own_corpora(models[0].name, first, progress)
+    seen = SeenSentences.of([])
+    for model in models:
+        seen |= model.seen
+    return [eval_sets.from_corpus(s._replace(**reading), split, seen, progress) for s in specs]
 
 
-def _warn_of_corpus(corpus: "Corpus", split: str) -> None:
-    from engine.corpus.facts import notes_on
-    from engine.corpus.records import Reason
+def _score(
+    model: _Model,
+    pairs: "EvalSet",
+    scorer: "Scorer",
+    langs: str | None,
+    beam: int,
+    notes: list[str],
+    progress: Progress,
+) -> _System:
+    from engine.analysis import evaluation
 
-    kept = (Reason.DUPLICATE, Reason.HELD_OUT) if split == "all" else ()
-    for note in notes_on(corpus.report, kept):
-        warn(note)
-
-
-def _warn_of_model(
-    model: str, translator: "Translator", corpus: "Corpus", overlap: _Overlap
-) -> None:
-    languages = corpus.source_language, corpus.target_language
-    if mismatch := translator.corpus.direction_differs(*languages):
-        warn(f"{model} {mismatch}")
+    translator = evaluation.directed(model.translator, pairs.languages, langs)
+    result = evaluation.evaluate(translator, pairs.pairs, beam, progress=progress, scorer=scorer)
+    overlap = evaluation.overlap(result, pairs.sources or (), model.seen)
+    if mismatch := translator.corpus.direction_differs(*pairs.languages):
+        notes.append(f"{model.name} {mismatch}")
     if overlap.seen is None:
         count = overlap.seen_at_least
-        warn(
-            f"{model} has no full record of what it was trained on, so it "
+        notes.append(
+            f"{model.name} has no full record of what it was trained on, so it "
             + (f"has seen at least {count:,} of these." if count else "may have seen these pairs.")
         )
+    return _System(model.name, result, overlap)
 
 
-def _scores(model: str, result: "Evaluation", overlap: _Overlap, samples: int) -> dict[str, Any]:
-    return {
-        "model": model,
-        "bleu": result.bleu,
-        "chrf": result.chrf,
-        "loss": result.loss if math.isfinite(result.loss) else None,
-        **overlap._asdict(),
-        "signature": result.signature,
-        "samples": [sample._asdict() for sample in _spread(result.samples, samples)],
-        "worst": [sample._asdict() for sample in result.worst(samples)],
-    }
+def _examples(results: Sequence["Evaluation"], count: int) -> dict[str, list[int]]:
+    """The numbers of the sentences to show."""
+    from engine.analysis.eval_sets import evenly_spaced
+
+    everything = range(len(results[0].translations))
+    worst = sorted(everything, key=lambda index: sum(r.sentence_chrf[index] for r in results))
+    return {"samples": evenly_spaced(everything, count), "worst": worst[:count]}
 
 
-def _print_report(
-    models: list[str],
-    results: list["Evaluation"],
-    overlaps: list[_Overlap],
-    comparison: "Comparison | None",
-    samples: int,
-) -> None:
-    for model, result, (seen, _, bleu_unseen) in zip(models, results, overlaps, strict=True):
-        say(f"BLEU {result.bleu:5.2f}  chrF {result.chrf:5.2f}  loss {result.loss:.3f}  {model}")
+def _as_json(pairs: "EvalSet", systems: Sequence[_System], samples: int) -> dict[str, Any]:
+    def example(result: "Evaluation", index: int) -> dict[str, Any]:
+        return {
+            "source": pairs.sources and pairs.sources[index],
+            "reference": pairs.references[0][index],
+            "translation": result.translations[index],
+            "chrf": result.sentence_chrf[index],
+        }
+
+    scores = [
+        {
+            "model": name,
+            "bleu": result.bleu,
+            "chrf": result.chrf,
+            "loss": result.loss,
+            "pairs": len(pairs),
+            **overlap._asdict(),
+            **(comparison._asdict() if comparison else {}),
+            "signature": result.scorer.signature,
+            "by_length": [row._asdict() for row in result.by_length(pairs.lengths)],
+            **{
+                kind: [example(result, index) for index in chosen]
+                for kind, chosen in _examples([result], samples).items()
+            },
+        }
+        for name, result, overlap, comparison in systems
+    ]
+    found = scores[0] | {"corpus": pairs.name, "synthetic": pairs.synthetic, "split": pairs.split}
+    found |= {"length_of": "source" if pairs.sources else "reference"}
+    if second := systems[1:] and systems[1].comparison:
+        found |= {"models": scores, **second._asdict()}
+    return found
+
+
+def _print_scores(pairs: "EvalSet", systems: Sequence[_System], terms: dict[str, Any]) -> None:
+    split = f", {'-'.join(pairs.languages)}, {pairs.split} split" if pairs.split else ""
+    heading = f"{pairs.name}{split}: {len(pairs):,} pairs"
+    heading += f" of at most {terms['max_words']} words" if terms["max_words"] else ""
+    heading += f", beam {terms['beam']}" if terms["beam"] else ""
+    heading += ", int8" if terms["precision"] == "int8" else ""
+    say(heading + (f", ignoring {terms['ignoring']}" if terms["ignoring"] != "nothing" else ""))
+    has_loss = any(system.result.loss is not None for system in systems)
+    for name, result, (seen, _, bleu_unseen), _ in systems:
+        loss = " " * 12 * has_loss if result.loss is None else f"loss {result.loss:.3f}  "
+        say(f"BLEU {result.bleu:5.2f}  chrF {result.chrf:5.2f}  {loss}{name}")
         if seen and bleu_unseen is not None:
-            rest = len(result.samples) - seen
+            rest = len(pairs) - seen
             say(f"BLEU {bleu_unseen:5.2f}  on the {rest:,} unseen pairs; it trained on {seen:,}")
         elif seen:
             say(f"It trained on all {seen:,} of these sources.")
-    say(results[0].signature)
-    if comparison:
-        difference, p_value, significant = comparison
-        lead = f"{models[difference > 0]} leads by {abs(difference):.2f} BLEU"
-        verdict = "significant" if significant else "not significant"
+    say(systems[0].result.scorer.signature)
+    if systems[1:]:
         say()
-        say(f"{lead if difference else 'A tie'}: {verdict} (p = {p_value:.3f}, paired bootstrap).")
-    everything = range(len(results[0].samples))
-    worst = sorted(everything, key=lambda index: sum(r.samples[index].chrf for r in results))
-    labels = ["model"] if len(models) == 1 else [Path(model).name for model in models]
+    for system in systems:
+        if not system.comparison:
+            continue
+        difference, p_value, significant = system.comparison
+        behind, ahead = (systems[0].name, system.name)[:: 1 if difference >= 0 else -1]
+        several = len(systems) > 2
+        lead = f"{ahead} leads{f' {behind}' * several} by {abs(difference):.2f} BLEU"
+        tie = "A tie" + f" of {behind} and {ahead}" * several
+        verdict = "significant" if significant else "not significant"
+        say(f"{lead if difference else tie}: {verdict} (p = {p_value:.3f}, paired bootstrap).")
+
+
+def _print_lengths(pairs: "EvalSet", systems: Sequence[_System]) -> None:
+    rows = [system.result.by_length(pairs.lengths) for system in systems]
+    say()
+    say(f"BLEU by the length of the {'source' if pairs.sources else 'reference'}")
+    say("".join(f"{column.label:>8}" for column in rows[0]) + "  words")
+    say("".join(f"{column.pairs:8,}" for column in rows[0]) + "  pairs")
+    for label, row in zip(_labels(systems), rows, strict=True):
+        say("".join(f"{column.bleu:8.2f}" for column in row) + f"  {label}")
+
+
+def _print_samples(pairs: "EvalSet", systems: Sequence[_System], count: int) -> None:
+    labels = _labels(systems)
     width = max(map(len, ["reference", *labels]))
-    for title, chosen in (("Samples", _spread(everything, samples)), ("Worst", worst[:samples])):
-        for count, index in enumerate(chosen):
+    for kind, chosen in _examples([system.result for system in systems], count).items():
+        for index in chosen:
             say()
-            if not count:
-                say(title)
-            shown = [result.samples[index] for result in results]
-            say(f"  {'source':<{width}}  {shown[0].source}")
-            say(f"  {'reference':<{width}}  {shown[0].reference}")
-            for label, sample in zip(labels, shown, strict=True):
-                say(f"  {label:<{width}}  {sample.translation}  (chrF {sample.chrf:.0f})")
+            if index == chosen[0]:
+                say(kind.title())
+            if pairs.sources:
+                say(f"  {'source':<{width}}  {pairs.sources[index]}")
+            for lines in pairs.references:
+                say(f"  {'reference':<{width}}  {lines[index]}")
+            for label, (_, result, _, _) in zip(labels, systems, strict=True):
+                text, chrf = result.translations[index], result.sentence_chrf[index]
+                say(f"  {label:<{width}}  {text}  (chrF {chrf:.0f})")
 
 
-def _spread(items: Sequence[T], count: int) -> list[T]:
-    """Evenly spaced: corpora are often sorted by length."""
-    count = min(count, len(items))
-    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+def _labels(systems: Sequence[_System]) -> list[str]:
+    """Names without their folders, if that still tells them apart."""
+    names = [system.name for system in systems]
+    short = [Path(name).name for name in names]
+    return short if len(set(short)) == len(set(names)) else names
