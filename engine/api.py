@@ -1,6 +1,6 @@
 """Train and load models from Python. docs/api.md has examples."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def train(
-    data: str | Path = "demo",
+    data: str | Path | Sequence[str | Path] = "demo",
     *,
     name: str | None = None,
     runs_dir: str | Path | None = None,

@@ -29,6 +29,7 @@ _HASTY = 0.1  # lose the source's capitals or its stop
 _JOINED = 0.02  # are joined into longer sentences
 _MORE_NUMBERS = 0.015  # are added from those with a number, which most corpora have few of
 _MORE_SHORT = 0.02  # are added from the shortest, and typed hastily, as greetings are
+_CAPITALISED = 0.4  # of the pairs that are short and in lower case, as in a word list
 _WORDS = 0.05  # are added from the dictionary
 _MOST_REPEATS = 6  # of an added pair, in an epoch
 _SHORT = 5  # tokens
@@ -47,6 +48,9 @@ class Augmenter:
         self._with_spans = np.unique(spans[:, 0]).tolist()
         self._with_numbers = np.unique(spans[spans[:, 1] == Kind.NUMBER, 0]).tolist()
         self._short = np.flatnonzero(dataset.source.lengths <= _SHORT).tolist()
+        in_lower_case = np.array([p.lstrip("▁").islower() for p in self._tokenizer.source.pieces])
+        opens_low = in_lower_case[dataset.source.ids[dataset.source.starts]]
+        self._is_entry = opens_low & (dataset.source.lengths <= _SHORT)
         self._translated_names = [
             (source, target)
             for source, target in self._entries
@@ -71,7 +75,8 @@ class Augmenter:
         shared = pairs[self._first_span[pairs] < self._first_span[pairs + 1]]
         wanted = count(_SWAPPED)
         swapped = shared[: min(wanted, int(len(shared) / 2 + random.random()))].tolist()
-        untouched = pairs[~np.isin(pairs, swapped)].tolist()
+        entries = [p for p in pairs[self._is_entry[pairs]] if random.random() < _CAPITALISED]
+        untouched = pairs[~np.isin(pairs, swapped + entries)].tolist()
 
         def taken(number: int) -> list[Pair]:
             return [self._text(untouched.pop()) for _ in range(min(number, len(untouched)))]
@@ -80,7 +85,9 @@ class Augmenter:
         new = list(map(self._swapped, swapped + added(self._with_numbers, _MORE_NUMBERS)))
         new += [self._with_word_swapped(*pair) for pair in taken(wanted - len(swapped))]
         new += [self._marked_up(*pair) for pair in taken(count(_MARKED_UP))]
-        new += [self._word(*entry) for entry in added(self._entries, _WORDS)]
+        new += [self._capitalised(*self._text(pair)) for pair in entries]
+        for entry in added(self._entries, _WORDS):
+            new.append(self._capitalised(*entry) if random.random() < _CAPITALISED else entry)
         hasty = taken(count(_HASTY)) + list(map(self._text, added(self._short, _MORE_SHORT)))
         new += [(self._hasty(source), target) for source, target in hasty]
         groups = [taken(random.randint(2, 4)) for _ in range(count(_JOINED / 3))]
@@ -158,12 +165,13 @@ class Augmenter:
     def _hasty(self, source: str) -> str:
         habit = self._random.random()
         source = _FINAL_STOP.sub("", source) if habit < 0.8 else source
-        return lower(source, self._tokenizer.truecaser.turkic) if habit > 0.25 else source
+        turkic = self._tokenizer.truecaser.turkic
+        if habit < 0.15 and source.count(" ") < 3:  # Good Morning
+            return " ".join(capitalised(word, turkic) for word in source.split())
+        return lower(source, turkic) if habit > 0.25 else source
 
-    def _word(self, source: str, target: str) -> Pair:
-        """With a capital too, since "Dog" is not a name to be copied."""
-        if self._random.random() < 0.7:
-            return source, target
+    def _capitalised(self, source: str, target: str) -> Pair:
+        """Since "Dog" is not a name to be copied."""
         return capitalised(source, self._tokenizer.truecaser.turkic), capitalised(target)
 
     def _joined(self, pairs: list[Pair]) -> Pair:

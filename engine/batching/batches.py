@@ -1,7 +1,4 @@
-"""Which pairs each step learns from, and how they are packed into rows with little padding.
-
-A batch depends on the seed and the step alone, so resuming needs no data position but the step.
-"""
+"""How a step's pairs become tensors: packed into rows, with little padding."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +8,6 @@ import torch
 from torch import Tensor
 
 from engine.batching.dataset import Dataset, Ints, Side
-from engine.config.schema import TrainingConfig
 from engine.model import Tokens
 from engine.text.special_tokens import END, PAD, UNKNOWN
 
@@ -63,38 +59,6 @@ class Batch(NamedTuple):
             (t.pin_memory() if pin else t).to(device, non_blocking=pin) for t in self.tensors()
         ]
         return Batch(Tokens(*moved[:3]), Tokens(*moved[3:6]), *moved[6:])
-
-
-class BatchOrder:
-    """Deals out every pair exactly once an epoch, in a fresh random order."""
-
-    def __init__(self, dataset: Dataset, config: TrainingConfig) -> None:
-        self._lengths, self._config = dataset.target.lengths, config
-        if config.batch_sentences:
-            steps = len(dataset) / config.batch_sentences
-        else:
-            steps = self._lengths.sum() / config.batch_tokens
-        self.steps_per_epoch = min(math.ceil(steps), len(dataset))
-        self._dealt: tuple[int, Ints, Ints] | None = None
-
-    def pairs(self, step: int) -> Ints:
-        """The indices of the pairs for a step, counted from 1."""
-        epoch, index = divmod(step - 1, self.steps_per_epoch)
-        if self._dealt is None or self._dealt[0] != epoch:
-            self._dealt = epoch, *self._deal(epoch)
-        _, order, bounds = self._dealt
-        return order[bounds[index] : bounds[index + 1]]
-
-    def _deal(self, epoch: int) -> tuple[Ints, Ints]:
-        order = np.random.default_rng([self._config.seed, epoch]).permutation(len(self._lengths))
-        steps = np.arange(self.steps_per_epoch + 1)
-        if self._config.batch_sentences:
-            return order, steps * self._config.batch_sentences
-        tokens = self._lengths[order].cumsum()
-        bounds = np.searchsorted(tokens, steps * tokens[-1] // self.steps_per_epoch, side="right")
-        # No batch is left empty, even when one sentence holds several batches' worth of tokens.
-        spare = np.maximum.accumulate(bounds - steps).clip(max=len(order) - self.steps_per_epoch)
-        return order, spare + steps
 
 
 def make_batch(

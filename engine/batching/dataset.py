@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.corpus import Pair
 from engine.text.tokenizer import Tokenizer
 
 Ints = NDArray[np.int64]
@@ -50,6 +52,13 @@ class Dataset:
     source: Side
     target: Side
     alignments: Alignments | None = None  # if the pairs are to be augmented
+    mixture: list[tuple[int, float]] | None = None  # each corpus's number of pairs, and its weight
 
     def __len__(self) -> int:
         return len(self.source.lengths)
+
+
+class DevSet(NamedTuple):
+    name: str
+    pairs: list[Pair]
+    decides: bool  # whether it counts towards the best weights, or is only watched

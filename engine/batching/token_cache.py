@@ -12,17 +12,25 @@ from contextlib import contextmanager, suppress
 from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from engine.batching.alignments import learn_dictionary, shared_spans
-from engine.batching.dataset import Alignments, Dataset, Side
+from engine.batching.dataset import Alignments, Dataset, DevSet, Side
 from engine.config.schema import DataConfig
-from engine.corpus import Corpus, Pair, fingerprint, load_corpus
+from engine.corpus import Corpus, Pair
 from engine.corpus.facts import CorpusFacts, notes_on
+from engine.corpus.languages import UNKNOWN
+from engine.corpus.mixture import (
+    distinct_names,
+    held_out_by,
+    load_mixture,
+    mixture_fingerprint,
+    own_dev_pairs,
+)
 from engine.corpus.seen import SEEN_FILE, SeenSentences
 from engine.corpus.splitting import holding_out_unseen
 from engine.errors import UserError
@@ -51,8 +59,13 @@ def _without_garbage_collection() -> Iterator[None]:
             gc.enable()
 
 
+class _Part(NamedTuple):
+    pairs: Sequence[Pair]
+    notes: list[str]
+
+
 class CachedCorpus:
-    """Gives what training needs of a corpus, and parses it only if the cache cannot.
+    """Gives what training needs of a run's corpora, and parses them only if the cache cannot.
 
     `inherited` is what the starting model of a fine-tune has seen, which is never held out.
     """
@@ -64,16 +77,14 @@ class CachedCorpus:
         inherited: SeenSentences | None = None,
     ) -> None:
         self.config, self._progress, self._inherited = config, progress, inherited
-        self._options = {"encoding": config.encoding, "columns": config.columns}
-        self.fingerprint = fingerprint(
-            config.data, config.langs, **self._options, progress=progress
-        )
+        self.fingerprint = mixture_fingerprint(config, progress)
         avoided = inherited and inherited.hashes.data
         self.folder = entries_folder() / _key(self.fingerprint, config.max_words, avoided)
 
     def facts(self) -> CorpusFacts:
         # The facts name the corpus and the files that were not read, which the fingerprint omits.
-        key = _key(os.fsencode(self.config.data), _listing(Path(self.config.data)))
+        names = [*self.config.corpora, *self.config.dev]
+        key = _key([(os.fsencode(name), _listing(Path(name))) for name in names])
         return self._cached(f"facts-{key}", CorpusFacts, self._gather_facts)
 
     def training_sentences(self) -> SeenSentences:
@@ -88,8 +99,22 @@ class CachedCorpus:
             seen.save(path)
         return seen
 
-    def dev_pairs(self) -> list[Pair]:
-        return self._cached("dev", list[Pair], lambda: list(self._split("dev")))
+    def dev_sets(self) -> list[DevSet]:
+        """Each corpus's dev split, then each file of `dev`. If there are such, they decide."""
+
+        def gather() -> list[DevSet]:
+            corpora, own = self._corpora
+            each = [corpus.dev for corpus in corpora] + list(map(own_dev_pairs, own))
+            decide = [not own] * len(corpora) + [True] * len(own)
+            return [
+                DevSet(name, list(short_pairs(pairs, self.config.max_words)), decides)
+                for name, pairs, decides in zip(
+                    distinct_names(corpora + own), each, decide, strict=True
+                )
+            ]
+
+        key = _key(list(map(os.fsencode, [*self.config.corpora, *self.config.dev])))
+        return self._cached(f"dev-{key}", list[DevSet], gather)
 
     def tokenizer(self, config: DataConfig) -> Tokenizer:
         def learn() -> Tokenizer:
@@ -127,65 +152,91 @@ class CachedCorpus:
     def dataset(self, tokenizer: Tokenizer, max_length: int) -> Dataset:
         """The training pairs with at most `max_length` tokens a side."""
         name = f"ids-{_key(tokenizer, max_length, self.config.augment)}"
-        parts = "source", "target", "lengths", "spans"
+        parts = "source", "target", "lengths", "spans", "sizes"
         paths = [self.folder / f"{name}-{part}.npy" for part in parts]
         with using(self.folder):
             if not all(map(_is_whole, paths)):
                 for path, array in zip(paths, self._encode(tokenizer, max_length), strict=True):
                     with replacing(path) as scratch, scratch.open("wb") as file:
                         np.save(file, array)
-            source, target, lengths, spans = (
+            source, target, lengths, spans, sizes = (
                 np.asarray(np.load(path, mmap_mode="r")) for path in paths
             )
-        if not lengths.size:
-            raise UserError(f"Every pair is over {max_length} tokens long. Raise max_length.")
+        if not sizes.all():
+            which = f" of {self.config.corpora[sizes.argmin()]}" * (len(sizes) > 1)
+            raise UserError(
+                f"Every pair{which} is over {max_length} tokens long. Raise max_length."
+            )
         alignments = None
         if self.config.augment:
             with _without_garbage_collection():
                 words = self._cached("words", dict[str, str], lambda: learn_dictionary(self._train))
             alignments = Alignments(spans.reshape(-1, 5), words, tokenizer, max_length)
-        return Dataset(Side(source, lengths[0]), Side(target, lengths[1]), alignments)
+        weights = self.config.weights
+        mixture = list(zip(sizes.tolist(), weights, strict=True)) if weights else None
+        return Dataset(Side(source, lengths[0]), Side(target, lengths[1]), alignments, mixture)
 
     @cached_property
-    def _corpus(self) -> Corpus:
-        data, langs = self.config.data, self.config.langs
-        corpus = load_corpus(data, langs, **self._options, progress=self._progress)
+    def _corpora(self) -> tuple[list[Corpus], list[Corpus]]:
+        corpora, own = load_mixture(self.config, self._progress)
         if self._inherited:
-            return holding_out_unseen(corpus, self._inherited, self._progress)
-        return corpus
+            corpora = [holding_out_unseen(c, self._inherited, self._progress) for c in corpora]
+        return corpora, own
+
+    @cached_property
+    def _parts(self) -> list[_Part]:
+        """What each corpus gives to training: no sentence that another one holds out."""
+        (corpora, own), parts = self._corpora, []
+        for corpus in corpora:
+            pairs, notes = corpus.train, notes_on(corpus.report)
+            if not pairs:
+                corpus.split("train")  # which says why there are none
+            held_out = held_out_by([c for c in corpora + own if c is not corpus])
+            if held_out := held_out + [pair for c in own for pair in own_dev_pairs(c)]:
+                found = SeenSentences.of(held_out).contains(itertools.chain.from_iterable(pairs))
+                pairs = list(itertools.compress(pairs, ~found.reshape(-1, 2).any(axis=1)))
+                if not pairs:
+                    raise UserError(f"Every pair of {corpus.name} is in a dev or test set too.")
+                if shared := len(corpus.train) - len(pairs):
+                    notes.append(
+                        f"Left out {shared:,} pairs of {corpus.name} that share a sentence with "
+                        "another dev or test set."
+                    )
+            short, most = short_pairs(pairs, self.config.max_words), self.config.max_words
+            if not short:
+                raise UserError(f"No training pair has {most} words or fewer a side.")
+            if long := len(pairs) - len(short):
+                notes.append(f"Left out {long:,} pairs of over {most} words.")
+            if self._inherited:
+                notes += _notes_on_seen(corpus, self._inherited)
+            parts.append(_Part(short, notes))
+        return parts
 
     @cached_property
     def _train(self) -> Sequence[Pair]:
-        if pairs := self._split("train"):
-            return pairs
-        raise UserError(f"No training pair has {self.config.max_words} words or fewer a side.")
-
-    def _split(self, name: str) -> Sequence[Pair]:
-        return short_pairs(getattr(self._corpus, name), self.config.max_words)
+        each = [part.pairs for part in self._parts]
+        return each[0] if len(each) == 1 else list(itertools.chain.from_iterable(each))
 
     def _gather_facts(self) -> CorpusFacts:
-        corpus = self._corpus
-        notes = notes_on(corpus.report)
-        if long := len(corpus.train) - len(self._train):
-            notes.append(f"Left out {long:,} pairs of over {self.config.max_words} words.")
-        if self._inherited:
-            notes += _notes_on_seen(corpus, self._inherited)
+        corpora, _ = self._corpora
+        directions = [(corpus.source_language, corpus.target_language) for corpus in corpora]
+        source, target = next((each for each in directions if each != UNKNOWN), UNKNOWN)
         return CorpusFacts(
-            name=corpus.name,
+            name=" + ".join(corpus.name for corpus in corpora),
             fingerprint=self.fingerprint,
-            source_language=corpus.source_language,
-            target_language=corpus.target_language,
-            synthetic=corpus.synthetic,
+            source_language=source,
+            target_language=target,
+            synthetic=all(corpus.synthetic for corpus in corpora),
             train_pairs=len(self._train),
             target_bytes=sum(len(target.encode()) for _, target in self._train),
-            notes=notes,
+            notes=[note for part in self._parts for note in part.notes],
         )
 
     @_without_garbage_collection()
     def _encode(self, tokenizer: Tokenizer, max_length: int) -> list[NDArray[np.integer]]:
         pairs = self._train
         sources: list[NDArray[np.integer]] = []
-        targets, lengths, spans = sources.copy(), sources.copy(), sources.copy()
+        targets, lengths, spans, fitted = (sources.copy() for _ in range(4))
         for start in range(0, len(pairs), _PAIRS_AT_ONCE):
             self._progress("Tokenizing", start, len(pairs))
             chunk = pairs[start : start + _PAIRS_AT_ONCE]
@@ -197,10 +248,14 @@ class CachedCorpus:
             shared = shared_spans(fitting, tokenizer.truecaser, sum(n.shape[1] for n in lengths))
             spans.append(np.fromiter(itertools.chain.from_iterable(shared), np.int64))
             lengths.append(sizes[:, fits])
+            fitted.append(fits)
             for side, parts in ((source, sources), (target, targets)):
                 kept = itertools.chain.from_iterable(itertools.compress(side, fits))
                 parts.append(np.fromiter(kept, np.int32))
-        return [np.concatenate(parts, axis=-1) for parts in (sources, targets, lengths, spans)]
+        ends = np.cumsum([len(part.pairs) for part in self._parts])
+        counts = np.diff(np.concatenate(fitted).cumsum()[ends - 1], prepend=0)
+        arrays = [np.concatenate(parts, axis=-1) for parts in (sources, targets, lengths, spans)]
+        return [*arrays, counts]
 
     @_without_garbage_collection()
     def _cached(self, name: str, kind: type[T], make: Callable[[], T]) -> T:

@@ -107,6 +107,7 @@ def fit(
         # A GPU scores the whole vocabulary about as fast as a part of it.
         "sampled_negatives": _rounded(batch / 4, 100) if device == "cpu" else 0,
         "dev_pairs": 300 if tokens < 5e6 else 1000,
+        "patience": 10 if tokens / corpus_tokens >= (5 if chosen.get("init") else 20) else 0,
     }
     if published:
         recipe |= _fine_tuning(chosen, corpus, steps=tokens / batch, epochs=tokens / corpus_tokens)

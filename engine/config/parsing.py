@@ -79,13 +79,24 @@ def _typed(name: str, value: Any) -> Any:
     kind = _TYPES[name]
     if value in ("none", "None", "null") and type(None) in get_args(kind):
         return None
-    if isinstance(value, str) and value.startswith(".") and value[1:].isdigit():
-        value = f"0{value}"
+    if name in ("weights", "dev") and isinstance(value, str | Path):
+        value = str(value).split(",") if name == "weights" else [value]
+    if name == "data" and isinstance(value, list | tuple) and len(value) == 1:
+        value = value[0]
     try:
-        return msgspec.convert(str(value) if isinstance(value, Path) else value, kind, strict=False)
+        return msgspec.convert(_plain(value), kind, strict=False)
     except msgspec.ValidationError as error:
         if get_origin(kind) is Literal:
             reason = f"choose from {', '.join(get_args(kind))}"
         else:
             reason = str(error).replace("`", "").replace(", got str", "").replace("Exp", "exp")
         raise UserError(f"{name} cannot be {value!r}: {reason}.") from error
+
+
+def _plain(value: Any) -> Any:
+    """As msgspec takes it: a path as a string, and ".5" as "0.5"."""
+    if isinstance(value, list | tuple):
+        return [_plain(each) for each in value]
+    if isinstance(value, str) and value.startswith(".") and value[1:].isdigit():
+        return f"0{value}"
+    return str(value) if isinstance(value, Path) else value

@@ -116,6 +116,8 @@ def fitted(
     )
     if auto and not (published or synthetic):
         auto["augment"] = chosen.get("tokens", "subwords") == "subwords"
+    if auto and synthetic:
+        auto["patience"] = 0  # its runs are watched and compared to their end
     if "lr" in settings and "muon_lr" not in settings:
         # Muon trains most of the weights, so `lr` alone would change next to nothing.
         without_lr = {name: value for name, value in settings.items() if name != "lr"}

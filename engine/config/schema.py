@@ -27,7 +27,9 @@ Settings = dict[str, Any]
 class DataConfig(Struct, frozen=True, kw_only=True):
     """Which pairs a run learns from, and how they become tokens."""
 
-    data: str = "demo"  # a built-in corpus, a file or a folder
+    data: str | Annotated[list[str], Meta(min_length=1)] = "demo"  # built in, a file or a folder
+    weights: list[Positive] | None = None  # each corpus's share of the batches; by default its size
+    dev: list[str] = []  # files of pairs that decide the best weights, in place of the dev splits
     langs: str | None = None  # the direction, such as "en-es"
     encoding: str | None = None  # overrides the detected text encoding
     columns: str | None = None  # which columns of a table hold the pairs
@@ -38,6 +40,10 @@ class DataConfig(Struct, frozen=True, kw_only=True):
     max_words: Count | None = None  # keeps only the pairs this short, in every split
     max_length: Annotated[int, Meta(ge=2, le=LONGEST_SENTENCE)] = 256  # tokens, end token included
     augment: bool = False  # rewrites some pairs at each step, to teach copying and hasty typing
+
+    @property
+    def corpora(self) -> tuple[str, ...]:
+        return (self.data,) if isinstance(self.data, str) else tuple(self.data)
 
 
 class ModelConfig(Struct, frozen=True, kw_only=True):
@@ -124,7 +130,9 @@ class TrainingConfig(Struct, frozen=True, kw_only=True):
     sampled_negatives: CountOrZero = 0  # trains against a sample of the vocabulary; 0 is all
 
     evaluate: Literal["often", "epoch", "end"] = "often"
-    dev_pairs: Count = 300  # how many of the dev pairs each evaluation uses
+    evaluate_steps: Count | None = None  # a fixed spacing instead
+    dev_pairs: Count = 300  # how many pairs of each dev set an evaluation uses
+    patience: CountOrZero = 0  # evaluations without a better score that end the run early; 0: never
     # The one dev score that decides. Runs of format 1 say "loss_or_bleu", which counts as "bleu".
     keep_best: Literal["bleu", "loss", "loss_or_bleu"] = "bleu"
     checkpoint_seconds: Positive = 30.0
@@ -178,6 +186,11 @@ class Config(Struct, frozen=True, kw_only=True):
         budgets = [name for name in BUDGETS if getattr(training, name) is not None]
         if len(budgets) > 1:
             raise UserError(f"A run has one budget, but {' and '.join(budgets)} are both set.")
+        if data.weights and len(data.weights) != len(data.corpora):
+            raise UserError(
+                f"Give one weight for each corpus: data names {len(data.corpora)}, "
+                f"and weights has {len(data.weights)}."
+            )
         if model.d_model % 2:
             raise UserError(f"d_model must be even, for sines and cosines; it is {model.d_model}.")
         if model.d_model % model.heads and not model.d_head:

@@ -66,10 +66,8 @@ DOWNLOADS = {
 
 def fetch(name: str, progress: Progress) -> Path:
     """The corpus in the cache: its one file, or its folder."""
-    download, cache = DOWNLOADS[name], cache_folder()
+    download, folder, missing = DOWNLOADS[name], _folder(name), missing_files(name)
     several = len(download.files) > 1
-    folder = cache / name if several else cache
-    missing = [file for file in download.files if not (folder / file).is_file()]
     # These are a few megabytes. Holding them in memory until all have passed their checks means
     # that not even a kill leaves part of a download behind.
     fetched = {}
@@ -92,6 +90,14 @@ def fetch(name: str, progress: Progress) -> Path:
             with replacing(folder / file) as scratch:
                 scratch.write_bytes(data)
     return folder if several else folder / next(iter(download.files))
+
+
+def missing_files(name: str) -> list[str]:
+    return [file for file in DOWNLOADS[name].files if not (_folder(name) / file).is_file()]
+
+
+def _folder(name: str) -> Path:
+    return cache_folder() / name if len(DOWNLOADS[name].files) > 1 else cache_folder()
 
 
 def _get(url: str, task: str, progress: Progress) -> bytes:

@@ -1,6 +1,6 @@
 """What a run or a model remembers of its corpus."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from msgspec import Struct
 
@@ -23,8 +23,9 @@ class CorpusFacts(Struct, frozen=True, kw_only=True):
     target_bytes: int  # in the training split; four make a token, roughly
     notes: list[str] = []  # what was left out, and anything else that the user should be told
 
-    def require_same(self, fingerprint: str, data: str) -> None:
+    def require_same(self, fingerprint: str, names: Iterable[str]) -> None:
         if fingerprint != self.fingerprint:
+            data = " or ".join(names)
             raise UserError(f"The corpus {data} has changed since the run began. {CORPUS_REMEDY}")
 
     def direction_differs(self, source: str, target: str) -> str | None:

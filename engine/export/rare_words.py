@@ -12,8 +12,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from engine.config.schema import DataConfig
-from engine.corpus import load_corpus
 from engine.corpus.loading import BUILT_IN, DEMO
+from engine.corpus.mixture import load_mixture
 from engine.errors import UserError
 from engine.model.file import Metadata, ModelFile
 from engine.runs.registry import find_weights
@@ -101,7 +101,7 @@ class _CommonText:
         if data:
             self.add_corpus(replace(config.data, data=data))
             counted = True
-        elif config.data.data and Path(config.data.data).exists():
+        elif all(name and Path(name).exists() for name in config.data.corpora):
             with suppress(UserError):
                 self.add_corpus(config.data)
                 counted = True
@@ -117,9 +117,9 @@ class _CommonText:
             self.words.add(lower(piece.removeprefix("▁")))
 
     def add_corpus(self, data: DataConfig) -> None:
-        corpus = load_corpus(data.data, data.langs, encoding=data.encoding, columns=data.columns)
+        corpora, _ = load_mixture(replace(data, dev=[]))
         vocabularies = self._tokenizer.source, self._tokenizer.target
-        sides = distinct_sentences(sample_of(corpus.train))
+        sides = distinct_sentences(sample_of([pair for corpus in corpora for pair in corpus.train]))
         for vocabulary, sentences in zip(vocabularies, sides, strict=True):
             assert not isinstance(vocabulary, PublishedVocabulary)
             if isinstance(vocabulary, Subwords):

@@ -35,7 +35,9 @@ def _without_paths(metadata: Metadata) -> Metadata:
     data, init, parts = config.data.data, config.training.init, config.model.parts
     config = replace(
         config,
-        data=replace(config.data, data=data if data in BUILT_IN else "", columns=None),
+        data=replace(
+            config.data, data=data if data in BUILT_IN else "", weights=None, dev=[], columns=None
+        ),
         training=replace(config.training, init=init if init in (None, PRETRAINED) else "a model"),
         model=replace(config.model, parts=parts and Path(parts).name),
         hardware=HardwareConfig(),

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 
 from engine.config.parsing import checked, merged
 from engine.config.schema import BUDGETS, Config, DataConfig, Settings
-from engine.corpus import fingerprint, locate
 from engine.corpus.facts import CORPUS_REMEDY, CorpusFacts
+from engine.corpus.mixture import mixture_fingerprint, with_corpora_located
 from engine.errors import UserError
 from engine.runs import locks
 from engine.runs.cache import prune_cache
@@ -24,7 +24,7 @@ from engine.runs.registry import register
 from engine.system.files import explaining_os_errors, write_json
 
 # What may change when a run is resumed: the rest would make it another run.
-RESUMABLE = (*BUDGETS, "data", "device", "devices", "precision", "threads", "accumulate")
+RESUMABLE = (*BUDGETS, "data", "dev", "device", "devices", "precision", "threads", "accumulate")
 _AUTO_HARDWARE: Settings = {"device": "auto", "devices": None, "precision": "auto", "threads": None}
 
 
@@ -150,8 +150,7 @@ def _checked_changes(run: Run, changes: Settings) -> Settings:
         raise UserError(
             f"{run.name} has finished. Give it more with --minutes, --epochs or --steps."
         )
-    if "data" in changes:
-        changes["data"] = locate(changes["data"])
+    changes = with_corpora_located(changes)
     if "device" in changes or "devices" in changes:
         changes = _AUTO_HARDWARE | changes
     settings = checked(merged(run.settings(), changes))
@@ -162,10 +161,10 @@ def _checked_changes(run: Run, changes: Settings) -> Settings:
 
 def _refuse_changed_corpus(run: Run, data: DataConfig, facts: CorpusFacts) -> None:
     try:
-        found = fingerprint(data.data, data.langs, encoding=data.encoding, columns=data.columns)
+        found = mixture_fingerprint(data)
     except UserError as error:
         raise UserError(f"{error}\n{CORPUS_REMEDY}") from error
-    facts.require_same(found, data.data)
+    facts.require_same(found, [*data.corpora, *data.dev])
     if run.manifest().format == 1 and not run.seen_file.exists():  # not resumed since then
         from engine.runs.lineage import format_1_training_pairs  # NumPy is slow to import
 

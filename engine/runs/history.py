@@ -38,9 +38,17 @@ class History:
             raise AttributeError(name)
         return self.columns[name]
 
-    def evaluated(self, name: str) -> Column:
-        """One field of each evaluation."""
-        return np.array([getattr(record, name) for record in self.evaluations], np.float64)
+    @property
+    def dev_sets(self) -> list[str]:
+        """Their names, if there are several."""
+        return list({name: 0 for record in self.evaluations for name in record.dev_sets or {}})
+
+    def evaluated(self, name: str, dev_set: str | None = None) -> Column:
+        """One field of each evaluation. A dev score is that of `dev_set`, if one is named."""
+        if dev_set is None:
+            return np.array([getattr(record, name) for record in self.evaluations], np.float64)
+        scores = [(record.dev_sets or {}).get(dev_set) for record in self.evaluations]
+        return np.array([s and getattr(s, name.removeprefix("dev_")) for s in scores], np.float64)
 
     def until(self, step: int) -> "History":
         count = int(self.step.searchsorted(step, side="right"))
@@ -69,8 +77,9 @@ class HistoryReader:
         columns = {name: [column] for name, column in old.columns.items()}
         evaluations, gradients = list(old.evaluations), list(old.gradients)
         for records in self._steps.new_records():
+            steps = [record for record in records if record.step]
             for name, parts in columns.items():
-                parts.append(np.array(list(map(attrgetter(name), records)), dtype=np.float64))
+                parts.append(np.array(list(map(attrgetter(name), steps)), dtype=np.float64))
             evaluations += [record for record in records if record.dev_bleu is not None]
             gradients += [record for record in records if record.layer_grad_norms]
         pinned = [record for records in self._pins.new_records() for record in records]

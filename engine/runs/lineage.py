@@ -6,9 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
-from engine.batching.token_cache import short_pairs
+from engine.batching.dataset import DevSet
+from engine.batching.token_cache import CachedCorpus, short_pairs
 from engine.config.schema import Config, DataConfig
-from engine.corpus import Pair, fingerprint, load_corpus
+from engine.corpus import Pair, load_corpus
+from engine.corpus.downloads import DOWNLOADS, missing_files
+from engine.corpus.mixture import load_mixture, mixture_fingerprint
 from engine.corpus.seen import SEEN_FILE, SeenSentences
 from engine.corpus.splitting import seeded_split
 from engine.errors import UserError
@@ -44,16 +47,40 @@ def seen_by_run(run: Run, progress: Progress = silent) -> SeenSentences:
     return seen
 
 
+def parents_dev_sets(init: str, own: Sequence[DevSet], progress: Progress = silent) -> list[DevSet]:
+    """Those of the model that a run starts from, as far as they can be had, to show forgetting.
+
+    Any that is one of the run's `own` is left out.
+    """
+    found = []
+    with suppress(UserError):
+        weights = find_weights(init)
+        parent = Run(weights.parent)
+        if init == PRETRAINED:
+            pairs = load_corpus(str(weights.with_name("dev.tsv"))).pairs
+            found = [DevSet(PRETRAINED, list(pairs), decides=False)]
+        elif parent.manifest_file.exists() and (facts := parent.corpus()):
+            data = Config.of(parent.settings()).data
+            if not any(name in DOWNLOADS and missing_files(name) for name in data.corpora):
+                corpus = CachedCorpus(data, progress, SeenSentences.load(parent.inherited_file))
+                facts.require_same(corpus.fingerprint, data.corpora)
+                found = corpus.dev_sets()
+    return [
+        DevSet(f"{each.name} (before)", each.pairs, decides=False)
+        for each in found
+        if not any(each.pairs == other.pairs for other in own)
+    ]
+
+
 def format_1_training_pairs(
     run: Run, config: DataConfig, progress: Progress = silent
 ) -> Sequence[Pair]:
     """What such a run trained on. Empty if its corpus has changed, or is now read differently."""
     facts = run.corpus()
-    options = {"encoding": config.encoding, "columns": config.columns}
-    found = fingerprint(config.data, config.langs, **options, progress=progress)
+    found = mixture_fingerprint(config, progress)
     if facts is None or found != facts.fingerprint:
         return []
-    corpus = load_corpus(config.data, config.langs, **options, progress=progress)
+    (corpus, *_), _ = load_mixture(config, progress)
     # Those runs also trained on the pairs that were in their dev and test files.
     pairs: Sequence[Pair] = list(dict.fromkeys(corpus.lines.get("train", ())))
     if pairs and corpus.report.seeded_splits:

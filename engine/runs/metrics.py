@@ -4,13 +4,22 @@ A number added to StepRecord reaches metrics.jsonl, the CSV export and TensorBoa
 to PLOTS reaches History, the PNG export and the workbench's charts.
 """
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, SupportsFloat
 
 from msgspec import Struct
 
 
+class DevScore(Struct, frozen=True):
+    loss: float | None
+    bleu: float
+
+
 class StepRecord(Struct, frozen=True, omit_defaults=True, gc=False):
-    """One line of metrics.jsonl. JSON has no NaN, so a number that is not finite is null."""
+    """One line of metrics.jsonl. JSON has no NaN, so a number that is not finite is null.
+
+    A fine-tune's first line is step 0, which has only the starting model's dev scores.
+    """
 
     step: int
     loss: float | None  # nats per target token, without label smoothing
@@ -19,11 +28,18 @@ class StepRecord(Struct, frozen=True, omit_defaults=True, gc=False):
     tokens: int = 0  # target tokens in this step
     grad_norm: float | None = None
     layer_grad_norms: dict[str, float | None] | None = None  # "encoder.1" and so on; now and then
-    dev_loss: float | None = None
+    dev_loss: float | None = None  # with several dev sets, the mean of those that decide
     dev_bleu: float | None = None
+    dev_sets: dict[str, DevScore] | None = None  # by name, if there are several
 
 
-SCALARS = tuple(name for name in StepRecord.__struct_fields__ if name != "layer_grad_norms")
+def recordable(number: SupportsFloat) -> float | None:
+    value = float(number)
+    return float(f"{value:.7g}") if math.isfinite(value) else None
+
+
+_TABLES = ("layer_grad_norms", "dev_sets")
+SCALARS = tuple(name for name in StepRecord.__struct_fields__ if name not in _TABLES)
 
 
 class Plot(NamedTuple):

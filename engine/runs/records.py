@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from engine.config.schema import Settings
+from engine.runs.metrics import DevScore
 
 State = Literal["preparing", "training", "paused", "finished", "stopped", "failed", "dead"]
 ENDINGS: tuple[State, ...] = ("finished", "stopped", "failed")
@@ -36,6 +37,7 @@ class Status(Struct, frozen=True, kw_only=True):
     dev_step: int | None = None  # of the latest evaluation
     dev_loss: float | None = None
     dev_bleu: float | None = None
+    dev_sets: dict[str, DevScore] | None = None
     best_dev_bleu: float | None = None
     best_dev_loss: float | None = None
     device: str = ""  # such as "cpu fp32 x2"

@@ -15,7 +15,7 @@ from typing import Any
 from engine.config.parsing import checked
 from engine.config.presets import with_preset
 from engine.config.schema import Settings
-from engine.corpus import locate
+from engine.corpus.mixture import with_corpora_located
 from engine.errors import UserError
 from engine.importers.cache import canonical, converted, is_published
 from engine.runs.folder import Run, saved_settings
@@ -63,8 +63,7 @@ def _arch(settings: Settings) -> str:
 
 def located(settings: Mapping[str, Any], runs_dir: str | Path | None = None) -> Settings:
     """Checked settings whose corpus and starting model exist, and are named from any folder."""
-    found = checked(settings)
-    found["data"] = locate(found.get("data", "demo"))
+    found = with_corpora_located(checked({"data": "demo", **settings}))
     if found.get("tensorboard"):
         require_tensorboard()
     if found.get("parts"):

@@ -28,6 +28,10 @@ class TensorBoard:
             for name in _LOGGED:
                 if (value := getattr(record, name)) is not None:
                     self._writer.add_scalar(name, value, record.step)
+            for name, score in (record.dev_sets or {}).items():
+                self._writer.add_scalar(f"dev_bleu/{name}", score.bleu, record.step)
+                if score.loss is not None:
+                    self._writer.add_scalar(f"dev_loss/{name}", score.loss, record.step)
         self._writer.flush()
 
     def close(self) -> None:

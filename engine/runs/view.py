@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from engine.config.schema import Settings
+from engine.config.schema import DataConfig, Settings
 from engine.corpus.facts import CorpusFacts
 from engine.runs.folder import Run
 from engine.runs.history import History
@@ -28,7 +28,10 @@ class RunView:
         if self.synthetic:
             name = self.corpus.name if self.corpus else "demo"
             return f"synthetic {name.removesuffix(' (synthetic)')}"
-        return self.corpus.name if self.corpus else self.settings.get("data", "").split("/")[-1]
+        if self.corpus:
+            return self.corpus.name
+        corpora = DataConfig(data=self.settings.get("data", "")).corpora
+        return " + ".join(name.split("/")[-1] for name in corpora)
 
     def awaits_weights(self) -> bool:
         return self.status.live and self.run.weights() is None

@@ -1,5 +1,6 @@
 """Where a run stands against its budget: its clock, its rate, and when to evaluate."""
 
+import math
 import time
 from collections import defaultdict
 
@@ -13,6 +14,7 @@ _EVALUATION_SHARE = 0.04  # of the time
 _BORROWED = 0.3  # of the time that is left
 _LONGEST_GAP = 0.02  # of the run so far: a long run need not be evaluated every few seconds
 _SHORTEST_GAP = 20_000  # tokens
+_ANNEALING = 0.2  # of the steps so far: what an early ending takes to bring the rate down
 
 
 class TrainState(Struct):
@@ -28,6 +30,9 @@ class TrainState(Struct):
     evaluation_seconds: float = 0.0  # in all
     latest: StepRecord | None = None  # the latest step that was evaluated
     best: StepRecord | None = None
+    records: tuple[float, float] | None = None  # this budget's highest dev BLEU and lowest loss
+    stalled: int = 0  # evaluations since either was beaten
+    annealing: tuple[int, int] | None = None  # the step at which patience ran out, and the last
     first_loss: float = 0.0
     log_sizes: tuple[int, int] = (0, 0)
 
@@ -58,15 +63,46 @@ class Budget:
         if number != state.budgets:
             state.budgets = number
             state.budget_step, state.budget_second = state.step, state.seconds
+            state.records, state.stalled, state.annealing = None, 0, None
         self.schedule = Schedule(config, steps_per_epoch, state.budget_step, state.budget_second)
         self.stopwatch = Stopwatch()
         self._evaluation_cost = 0.0
 
     def is_spent(self) -> bool:
-        return self._state.step > self._state.budget_step and self._share_spent() >= 1
+        begun = self._state.step > self._state.budget_step
+        return begun and max(self._share_spent(), self._share_annealed()) >= 1
 
     def next_rate_factor(self) -> float:
-        return self.schedule.rate_factor(self._state.step + 1, min(self._share_spent(), 0.9999))
+        factor = self.schedule.rate_factor(self._state.step + 1, min(self._share_spent(), 0.9999))
+        return factor * (1 - self._share_annealed())
+
+    def lose_patience(self) -> str | None:
+        """Call after each evaluation. When patience runs out, begins the ending and says why."""
+        state, latest = self._state, self._state.latest
+        if latest is None or latest.dev_loss is None or state.annealing or self.is_spent():
+            return None
+        bleu = 0.0 if self._config.keep_best == "loss" else latest.dev_bleu or 0.0
+        highest, lowest = state.records or (-1.0, latest.dev_loss)
+        state.stalled = 0 if bleu > highest or latest.dev_loss < lowest else state.stalled + 1
+        state.records = max(bleu, highest), min(latest.dev_loss, lowest)
+        if not 0 < self._config.patience <= state.stalled:
+            return None
+        steps = math.ceil(_ANNEALING * (state.step - state.budget_step))
+        if self._share_spent() * (1 + _ANNEALING) >= 1:  # the budget ends as soon
+            return None
+        state.annealing = state.step, state.step + steps
+        return f"{self._stalled()}, so the rate now falls to zero, by step {state.step + steps}."
+
+    def early_ending(self) -> str:
+        return f"Stopped early. {self._stalled()}; patience=0 spends the whole budget."
+
+    def outlook(self, step_seconds: float | None) -> tuple[int | None, float | None]:
+        """The last step and the seconds left."""
+        state = self._state
+        if state.annealing:
+            last = state.annealing[1]
+            return last, step_seconds and (last - state.step) * step_seconds
+        return self.schedule.outlook(state.step, state.seconds, step_seconds)
 
     def count_step(self, tokens: int) -> None:
         self._state.step += 1
@@ -85,6 +121,8 @@ class Budget:
         state, when = self._state, self._config.evaluate
         if self.is_spent():
             return True
+        if self._config.evaluate_steps:
+            return state.step % self._config.evaluate_steps == 0
         if when != "often":
             return when == "epoch" and state.step % self.schedule.steps_per_epoch == 0
         # Spacing by tokens lets a resumed run repeat exactly. On a GPU, or under a budget of
@@ -96,6 +134,14 @@ class Budget:
         allowed = (state.seconds + left * _BORROWED) * _EVALUATION_SHARE
         in_time = state.evaluation_seconds + self._evaluation_cost <= allowed
         return state.tokens - state.evaluated_tokens >= gap and (exact or in_time)
+
+    def _stalled(self) -> str:
+        count = self._config.patience
+        return f"The dev scores had not improved for {count} evaluation{'s' * (count > 1)}"
+
+    def _share_annealed(self) -> float:
+        first, last = self._state.annealing or (self._state.step, math.inf)
+        return (self._state.step - first) / (last - first)
 
     def _share_spent(self) -> float:
         """The last evaluation is part of a budget of minutes, so time is kept back for it."""

@@ -1,19 +1,18 @@
 """Writes each step's metrics, and keeps the run's status up to date for its viewers."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from msgspec.structs import replace
 
-from engine.runs.metrics import PinRecord, StepRecord
+from engine.runs.metrics import PinRecord, StepRecord, recordable
 from engine.runs.tensorboard import TensorBoard
 from engine.runs.writer import RunWriter
-from engine.training.budget import TrainState
+from engine.training.budget import Budget, TrainState
 from engine.training.plan import Plan
-from engine.training.schedule import Schedule
 from engine.training.step import StepResult, TrainStep
 
 _FLUSH_SECONDS = 0.25
@@ -29,10 +28,10 @@ class Logger:
         plan: Plan,
         train_step: TrainStep,
         state: TrainState,
-        schedule: Schedule,
+        budget: Budget,
     ) -> None:
         self._writer, self._train_step = writer, train_step
-        self._state, self._schedule, self._lr = state, schedule, plan.config.training.lr
+        self._state, self._budget, self._lr = state, budget, plan.config.training.lr
         self._on_device: list[tuple[StepRecord, StepResult]] = []
         self._records: list[StepRecord] = []
         self._flushed_at, self._accumulate = time.monotonic(), train_step.accumulate
@@ -54,15 +53,16 @@ class Logger:
         self._on_device = []
         return self._records
 
-    def add_scores(self, scores: Mapping[str, float], pins: Sequence[PinRecord]) -> None:
-        """To the newest step that was collected."""
+    def add_scores(self, scores: Mapping[str, Any], pins: Sequence[PinRecord]) -> None:
+        """To the newest step that was collected, or before the first, to step 0."""
         self._writer.add_pins(pins)
         if scores:
+            self._records = self._records or [self.scored({})]
             self._state.latest = self._records[-1] = self.scored(scores, self._records[-1])
 
-    def scored(self, scores: Mapping[str, float], record: StepRecord | None = None) -> StepRecord:
+    def scored(self, scores: Mapping[str, Any], record: StepRecord | None = None) -> StepRecord:
         record = record or StepRecord(self._state.step, None, 0.0)
-        return replace(record, **{name: _finite(score) for name, score in scores.items()})
+        return replace(record, **scores)
 
     def flush(self) -> None:
         records, self._records, self._flushed_at = self._records, [], time.monotonic()
@@ -85,14 +85,12 @@ class Logger:
         self.show(state=ending, seconds_left=None, total_steps=total)
 
     def show(self, **changes: object) -> None:
-        state, schedule = self._state, self._schedule
+        state, schedule = self._state, self._budget.schedule
         self._recent.append((state.seconds, state.step, state.tokens))
         seconds, steps, tokens = (
             b - a for a, b in zip(self._recent[0], self._recent[-1], strict=True)
         )
-        total, left = schedule.outlook(
-            state.step, state.seconds, seconds / steps if steps else None
-        )
+        total, left = self._budget.outlook(seconds / steps if steps else None)
         latest, best = state.latest, state.best
         figures = {
             "step": state.step,
@@ -104,19 +102,22 @@ class Logger:
             "dev_step": latest and latest.step,
             "dev_loss": latest and latest.dev_loss,
             "dev_bleu": latest and latest.dev_bleu,
+            "dev_sets": latest and latest.dev_sets,
             "best_dev_loss": best and best.dev_loss,
             "best_dev_bleu": best and best.dev_bleu,
         }
         self._writer.update(**figures | changes)
 
     def _with_numbers(self, record: StepRecord, result: StepResult) -> StepRecord:
-        loss, norm = _finite(result.loss), _finite(result.grad_norm)
+        loss, norm = recordable(result.loss), recordable(result.grad_norm)
         if norm is None:
             cause = "loss" if loss is None else "gradient"
             self._writer.say(
                 f"Skipped the batch of step {record.step}: its {cause} was not finite."
             )
-        by_layer = {name: _finite(each) for name, each in (result.layer_grad_norms or {}).items()}
+        by_layer = {
+            name: recordable(each) for name, each in (result.layer_grad_norms or {}).items()
+        }
         return replace(record, loss=loss, grad_norm=norm, layer_grad_norms=by_layer or None)
 
     def _announce(self, plan: Plan) -> None:
@@ -139,8 +140,3 @@ class Logger:
             plan=plan.summary(),
             parameters=len(train_step.parameters.master),
         )
-
-
-def _finite(number: torch.Tensor | float) -> float | None:
-    value = float(number)
-    return float(f"{value:.7g}") if math.isfinite(value) else None

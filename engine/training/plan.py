@@ -53,8 +53,9 @@ class Plan:
 
     def corpus(self, progress: Progress = silent) -> CachedCorpus:
         """This run's training and dev pairs, the same in every process that has the plan."""
-        corpus = CachedCorpus(self.config.data, progress, self.inherited)
-        self.facts.require_same(corpus.fingerprint, self.config.data.data)
+        data = self.config.data
+        corpus = CachedCorpus(data, progress, self.inherited)
+        self.facts.require_same(corpus.fingerprint, [*data.corpora, *data.dev])
         return corpus
 
     def metadata(self, step: int) -> Metadata:

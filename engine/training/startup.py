@@ -5,12 +5,12 @@ from collections.abc import Callable
 import msgspec
 import torch
 
-from engine.batching.dataset import Dataset
-from engine.corpus import Pair
+from engine.batching.dataset import Dataset, DevSet
 from engine.errors import UserError
 from engine.model.file import TRAINER
 from engine.model.own_parts import mistakes_shown
 from engine.progress import Progress
+from engine.runs.lineage import parents_dev_sets
 from engine.runs.writer import RunWriter
 from engine.system.hardware import configure_process
 from engine.training.distributed import DistributedContext
@@ -66,9 +66,11 @@ def _new_trainer(writer: RunWriter, world: DistributedContext, progress: Progres
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
     # A large corpus's text takes more memory than all the rest. The dev pairs lie scattered
     # through it and would keep every page in use, so only a copy of them is kept.
-    packed_dev = msgspec.msgpack.encode(corpus.dev_pairs())
+    packed_dev = msgspec.msgpack.encode(corpus.dev_sets())
     del corpus
-    dev = msgspec.msgpack.decode(packed_dev, type=list[Pair])
+    dev = msgspec.msgpack.decode(packed_dev, type=list[DevSet])
+    if plan.config.training.init:
+        dev += parents_dev_sets(plan.config.training.init, dev, progress)
     progress("Building the model", 0, None)
     return Trainer(writer, plan, _new_step(world.broadcast(plan), dataset, world), dev)
 

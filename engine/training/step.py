@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from engine.batching.augmentation import Augmenter
-from engine.batching.batches import UNPADDED, Batch, BatchOrder, make_batch, pad_multiple
+from engine.batching.batches import UNPADDED, Batch, make_batch, pad_multiple
 from engine.batching.dataset import Dataset, Ints
+from engine.batching.order import BatchOrder
 from engine.config.schema import Config
 from engine.errors import UserError
 from engine.fast.cuda_graphs import graphed

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from engine.corpus import Pair
+from engine.batching.dataset import DevSet
 from engine.runs.writer import RunWriter
 from engine.training.budget import Budget, TrainState
 from engine.training.checkpointing import Checkpointer
@@ -29,7 +29,7 @@ class Instruction(NamedTuple):
 
 class Trainer:
     def __init__(
-        self, writer: RunWriter, plan: Plan, train_step: TrainStep, dev: Sequence[Pair]
+        self, writer: RunWriter, plan: Plan, train_step: TrainStep, dev: Sequence[DevSet]
     ) -> None:
         saved = plan.start.metadata.trainer if plan.start else None
         self.state = state = msgspec.convert(saved or {}, TrainState)
@@ -39,13 +39,13 @@ class Trainer:
         self.divergence = DivergenceCheck(train_step, state)
         self.validator = Validator(train_step, plan.metadata(0), dev, writer)
         self.checkpointer = Checkpointer(writer, plan.metadata(0), train_step, state)
-        self.logger = Logger(writer, plan, train_step, state, self.budget.schedule)
-        self._starts_from_published = not saved and plan.metadata(0).origin is not None
+        self.logger = Logger(writer, plan, train_step, state, self.budget)
+        self._parent = plan.start.metadata if plan.start and not saved else None
 
     def train(self, stop_requested: Callable[[], bool]) -> None:
         """Until the budget is spent or the run is stopped."""
-        if self._starts_from_published:  # so that fine-tuning cannot leave it worse than it was
-            self.checkpointer.keep_if_best(self.logger.scored(self.validator.score()))
+        if self._parent:
+            self._score_starting_model(may_be_best=self._parent.origin is not None)
         self.budget.stopwatch.restart()
         try:
             while not self.budget.is_spent() and not stop_requested():
@@ -60,9 +60,20 @@ class Trainer:
             raise
         if not self._save():
             raise self.divergence.error(self.checkpointer.saved_step)
+        if self.state.annealing and self.budget.is_spent():
+            self.writer.say(self.budget.early_ending())
         if self.state.best and self.state.best.step == 0 < self.state.step:
             self.writer.say("No evaluation beat the starting model, so its weights are the best.")
         self.logger.close(finished=self.budget.is_spent())
+
+    def _score_starting_model(self, may_be_best: bool) -> None:
+        """A published model may stay the best, so that fine-tuning cannot leave it worse."""
+        self.logger.add_scores(self.validator.score(), self.validator.retranslate_pins(0))
+        self.logger.flush()
+        self.logger.show()
+        if may_be_best:
+            self.checkpointer.keep_if_best()
+        self.state.latest = None  # or a resumed run would take it for the best
 
     def _step(self) -> None:
         step, lr_factor = self.state.step + 1, self.budget.next_rate_factor()
@@ -81,6 +92,8 @@ class Trainer:
         if validate and healthy:
             self.logger.add_scores(self.validator.score(), self.validator.retranslate_pins(step))
             self.budget.count_evaluation()
+            if reason := self.budget.lose_patience():
+                self.writer.say(reason)
         self.logger.flush()
         if healthy:
             self.checkpointer.keep_if_best()

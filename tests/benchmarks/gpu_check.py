@@ -16,7 +16,8 @@ from harness import report
 
 import engine
 from engine.analysis.evaluation import evaluate
-from engine.batching.batches import BatchOrder, make_batch
+from engine.batching.batches import make_batch
+from engine.batching.order import BatchOrder
 from engine.corpus import load_corpus
 from engine.runs.history import LineFollower
 from engine.runs.metrics import StepRecord

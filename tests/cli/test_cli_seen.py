@@ -74,8 +74,8 @@ def test_a_chain_of_fine_tunes_holds_out_only_unseen_pairs_and_keeps_its_split(
     run = Run(runs_dir / "c")
     with os.fdopen(locks.acquire(run.worker_lock)) as lock:
         plan, corpus = plan_for_run(RunWriter(run, lock.fileno()), silent)
-    dev, test = plan.corpus().dev_pairs(), scored(evaluate("--model", "c"))
-    assert dev == corpus.dev_pairs() == scored(evaluate("--model", "c", "--split", "dev"))
+    dev, test = plan.corpus().dev_sets()[0].pairs, scored(evaluate("--model", "c"))
+    assert dev == corpus.dev_sets()[0].pairs == scored(evaluate("--model", "c", "--split", "dev"))
     assert test == before == compared != load_corpus(str(everything)).test
     assert dev and test and not trained & {*dev, *test}
     assert len(corpus.dataset(plan.tokenizer, 256)) == 300 - len(dev) - len(test)

@@ -3,8 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.batching.batches import UNPADDED, BatchOrder, make_batch, pad_multiple
+from engine.batching.batches import UNPADDED, make_batch, pad_multiple
 from engine.batching.dataset import Dataset, Side
+from engine.batching.order import BatchOrder
 from engine.config.schema import TrainingConfig
 from engine.fast.sampled_softmax import VocabularySampler
 from engine.text.special_tokens import END, START
