@@ -194,13 +194,12 @@ class CachedCorpus:
             held_out = held_out_by([c for c in corpora + own if c is not corpus])
             if held_out := held_out + [pair for c in own for pair in own_dev_pairs(c)]:
                 found = SeenSentences.of(held_out).contains(itertools.chain.from_iterable(pairs))
-                pairs = list(itertools.compress(pairs, ~found.reshape(-1, 2).any(axis=1)))
+                pairs = list(itertools.compress(pairs, ~(found[0::2] | found[1::2])))
                 if not pairs:
                     raise UserError(f"Every pair of {corpus.name} is in a dev or test set too.")
                 if shared := len(corpus.train) - len(pairs):
                     notes.append(
-                        f"Left out {shared:,} pairs of {corpus.name} that share a sentence with "
-                        "another dev or test set."
+                        f"Left out {shared:,} pairs with a sentence of another dev or test set."
                     )
             short, most = short_pairs(pairs, self.config.max_words), self.config.max_words
             if not short:
@@ -209,6 +208,8 @@ class CachedCorpus:
                 notes.append(f"Left out {long:,} pairs of over {most} words.")
             if self._inherited:
                 notes += _notes_on_seen(corpus, self._inherited)
+            if len(corpora) > 1:  # their files may have the same names
+                notes = [f"{corpus.name}: {note}" for note in notes]
             parts.append(_Part(short, notes))
         return parts
 

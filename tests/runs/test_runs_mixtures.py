@@ -77,9 +77,9 @@ def test_bad_weights_are_refused(two, settings, message):
 def test_a_corpus_named_twice_and_opposite_directions_are_refused(tmp_path, two):
     with pytest.raises(UserError, match="twice"):
         new_run(data=[two[0], two[0]])
-    for path, header in zip(two, ("de\tfr\n", "de\tit\n"), strict=True):
+    for path, header in zip(two, ("English\tFrench\n", "English\tItalian\n"), strict=True):
         path.write_text(header + path.read_text())
-    with pytest.raises(UserError, match=r"a\.tsv is de-fr and b\.tsv is de-it"):
+    with pytest.raises(UserError, match=r"a\.tsv is en-fr and b\.tsv is en-it"):
         make_plan({"data": list(map(str, two))})
 
 
