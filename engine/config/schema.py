@@ -38,6 +38,7 @@ class DataConfig(Struct, frozen=True, kw_only=True):
     vocab_size: Annotated[int, Meta(ge=300, le=256_000)] = 4000  # subwords, for both languages
     min_count: Count = 1  # words seen less often are unknown
     max_words: Count | None = None  # keeps only the pairs this short, in every split
+    drop_junk: bool = False  # leaves out untranslated copies, swapped sides and wild length ratios
     max_length: Annotated[int, Meta(ge=2, le=LONGEST_SENTENCE)] = 256  # tokens, end token included
     augment: bool = False  # rewrites some pairs at each step, to teach copying and hasty typing
 
