@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from engine.corpus.cleaning import Filtered, filter_rows
-from engine.corpus.records import Corpus, Pair, Reading, Reason, Report
+from engine.corpus.corpus import Corpus
+from engine.corpus.records import Pair, Reading, Reason, Report
 from engine.corpus.text_checks import notes_on_text
 from engine.errors import UserError
 from engine.progress import Progress
@@ -50,14 +51,15 @@ def assemble(
     train, dev, test = (splits.get(split, []) for split in _SPLITS)
     lines = {split: found.usable for split, found in filtered.items()}
     synthetic = not report.files
-    return Corpus(name, *languages, synthetic, train, dev, test, pairs, lines, report)
+    origin = (readings["train"].name, filtered["train"].line_numbers) if train else ("", ())
+    return Corpus(name, *languages, synthetic, train, dev, test, pairs, lines, report, *origin)
 
 
 def _filter_files(readings: dict[str, Reading]) -> dict[str, Filtered]:
     """The train file is read last, so that the dev and test pairs can be left out of it."""
     filtered: dict[str, Filtered] = {}
     for split in sorted(readings, key=lambda split: split == "train"):
-        rows, file = readings[split].rows, " + ".join(readings[split].files) or "the grammar"
+        rows, file = readings[split].rows, readings[split].name
         if split == "train":
             held_out = [pair for found in filtered.values() for pair in found.kept]
             found = filter_rows(rows, file, keep_duplicates=False, held_out=held_out)

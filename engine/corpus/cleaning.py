@@ -2,16 +2,16 @@
 
 import re
 import unicodedata
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import regex
 
-from engine.corpus.records import Dropped, Pair, Reason, Row
+from engine.corpus.records import EXAMPLE_LINES, Dropped, Pair, Reason, Row
 
 MAX_SENTENCE_CHARACTERS = 6000  # About a thousand words.
-_EXAMPLE_LINES = 5
 # Byte-order marks, and a terminal's codes for colours and links.
 _INVISIBLE = re.compile(r"\ufeff|\x1b(?:\[[0-?]*[ -/]*[@-~]|\(B|\][^\a\x1b]*(?:\a|\x1b\\))")
 # Control characters, no-break spaces, line separators and stray halves of surrogate pairs.
@@ -23,6 +23,7 @@ _NOT_LETTERS = regex.compile(r"[^\p{L}\p{M}\p{N}--\p{Variation_Selector}]+", reg
 class Filtered(NamedTuple):
     usable: list[Pair]  # every row that holds a pair, in order
     kept: list[Pair]  # the same, without duplicates and held-out pairs
+    line_numbers: Sequence[int]  # of the kept pairs
     dropped: list[Dropped]
 
 
@@ -56,6 +57,7 @@ def filter_rows(
 
     usable: list[Pair] = []
     kept: list[Pair] = []
+    line_numbers = array("I")
     distinct: set[Pair] = set()
     counts: Counter[Reason] = Counter()
     examples: dict[Reason, list[int]] = defaultdict(list)
@@ -74,11 +76,12 @@ def filter_rows(
                 reason = Reason.DUPLICATE
             else:
                 kept.append(pair)
+                line_numbers.append(line)
                 distinct.add(pair)
                 continue
         counts[reason] += 1
-        if counts[reason] <= _EXAMPLE_LINES:
+        if counts[reason] <= EXAMPLE_LINES:
             examples[reason].append(line)
     reasons = [reason for reason in Reason if counts[reason]]
     dropped = [Dropped(why, file, counts[why], tuple(examples[why])) for why in reasons]
-    return Filtered(usable, kept, dropped)
+    return Filtered(usable, kept, line_numbers, dropped)

@@ -119,6 +119,16 @@ def is_written_in(text: str, tag: str) -> bool:
     return len(regex.findall(rf"\p{{Script={script}}}", text)) > len(text) / 5
 
 
+def is_in_language(text: str, tag: str) -> bool:
+    """A guess from a page of text: by its script, or by chardet's models for the Latin alphabet."""
+    import chardet
+
+    if 2 * len(regex.findall(r"\p{Latin}", text)) < len(regex.findall(r"\p{L}", text)):
+        return is_written_in(text, tag) and not is_written_in("abc", tag)
+    guess = chardet.detect(text.encode(), include_encodings=["utf-8"])["language"]
+    return guess is not None and base_language(guess) == base_language(tag)
+
+
 def split_languages(langs: str) -> Pair:
     """The two sides of --langs, as they were typed."""
     side = re.compile(rf"{CODE}|[^\W\d_][^\d_,:-]{{3,}}|[^\x00-\x7f]+", re.IGNORECASE)

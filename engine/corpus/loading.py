@@ -4,6 +4,7 @@ import difflib
 from pathlib import Path
 
 from engine.corpus.assembly import assemble
+from engine.corpus.corpus import Corpus
 from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
 from engine.corpus.encoding import check_encoding
 from engine.corpus.files import File, explaining_failures
@@ -11,7 +12,7 @@ from engine.corpus.formats.readers import read_parts
 from engine.corpus.hashing import hash_corpus
 from engine.corpus.languages import choose_languages, parse_languages
 from engine.corpus.layout import GRAMMAR_FILES, Layout, aligned_files_beside, find_layout, is_prefix
-from engine.corpus.records import Corpus, Options, Reading
+from engine.corpus.records import Options, Reading
 from engine.errors import UserError
 from engine.progress import Progress, silent
 from engine.system.paths import demo_folder

@@ -1,13 +1,14 @@
-"""A loaded corpus, the report on it, and what the readers hand over to make them."""
+"""What the readers hand over, and the report on what became of it."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 
 from engine.errors import UserError
 
 Pair = tuple[str, str]
 
+EXAMPLE_LINES = 5
 SPLIT_NAMES = {"train": "train", "dev": "dev", "val": "dev", "valid": "dev", "test": "test"}
 
 
@@ -21,6 +22,12 @@ class Reason(StrEnum):
     OVER_LONG = "over-long"
     DUPLICATE = "duplicate"
     HELD_OUT = "held-out"  # A training pair that is also in the dev or test file.
+    FUZZY = "fuzzy"  # Marked by a translator's program as not yet translated properly.
+    OBSOLETE = "obsolete"
+    # Junk, which only `Corpus.without_junk` drops.
+    UNTRANSLATED = "untranslated"
+    SWAPPED = "swapped"
+    LENGTH_RATIO = "length-ratio"
 
 
 # A line number, with the raw pair found there or the reason why there is none.
@@ -51,6 +58,12 @@ class Reading:
     rows: Iterable[Row]
     notes: tuple[str, ...] = ()
 
+    @property
+    def name(self) -> str:
+        if len(self.files) > 2:
+            return f"{self.files[0]} ... {self.files[-1]}"
+        return " + ".join(self.files) or "the grammar"
+
 
 @dataclass(frozen=True)
 class Dropped:
@@ -66,6 +79,11 @@ class Dropped:
 
 
 @dataclass(frozen=True)
+class Junk(Dropped):
+    examples: tuple[Pair, ...]  # The pairs on those lines.
+
+
+@dataclass(frozen=True)
 class Report:
     """What was read, and what was dropped and why. `read` is the kept plus the dropped."""
 
@@ -77,33 +95,3 @@ class Report:
     seeded_splits: tuple[str, ...]  # The splits that were drawn here rather than given.
     edition: str | None = None
     notes: tuple[str, ...] = ()  # Warnings, each in whole sentences that can be shown alone.
-
-
-@dataclass(frozen=True)
-class Corpus:
-    name: str
-    source_language: str
-    target_language: str
-    synthetic: bool
-    train: Sequence[Pair] = field(repr=False)
-    dev: Sequence[Pair] = field(repr=False)
-    test: Sequence[Pair] = field(repr=False)
-    pairs: Sequence[Pair] = field(repr=False)  # All three splits, in file order.
-    # Every pair of each split's file, with duplicates and held-out pairs left in.
-    lines: Mapping[str, Sequence[Pair]] = field(repr=False, compare=False)
-    report: Report
-
-    def split(self, name: str) -> Sequence[Pair]:
-        """The pairs of one split, of which there is at least one."""
-        if name not in SPLIT_NAMES:
-            raise UserError(f"There is no split called '{name}'. Choose train, dev or test.")
-        split = SPLIT_NAMES[name]
-        pairs: Sequence[Pair] = getattr(self, split)
-        if pairs:
-            return pairs
-        if split in self.report.seeded_splits:
-            raise UserError(
-                f"{self.name} has too few unrelated pairs to hold out a {split} split. "
-                f"Add pairs, or give a folder with {split} files of its own."
-            )
-        raise UserError(f"{self.name} has no {split} split. Add {split} files beside the others.")

@@ -15,7 +15,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.corpus.records import Corpus, Pair
+from engine.corpus.corpus import Corpus
+from engine.corpus.records import Pair
 from engine.corpus.seen import SeenSentences
 from engine.progress import Progress
 

@@ -21,6 +21,9 @@ def inspect(
     pairs: Annotated[
         bool, Option("--pairs", help="Print only the pairs, as JSON lines [source, target].")
     ] = False,
+    keep_junk: Annotated[
+        bool, Option("--keep-junk", help="Keep copies, swapped sides and wild length ratios.")
+    ] = False,
     as_json: Json = False,
     ascii_only: Ascii = False,
 ) -> None:
@@ -29,6 +32,7 @@ def inspect(
 
     with progress_bar() as progress:
         corpus = load_corpus(data, langs, encoding=encoding, columns=columns, progress=progress)
+    corpus = corpus if keep_junk else corpus.without_junk()
     if pairs:
         for pair in corpus.pairs:
             say_json(pair)

@@ -9,10 +9,11 @@ from rich.text import Text
 from engine.corpus import Corpus, Dropped
 from engine.corpus.cleaning import MAX_SENTENCE_CHARACTERS
 from engine.corpus.lengths import Histogram, length_histograms
-from engine.corpus.records import Reason
+from engine.corpus.records import Junk, Reason
 from tui.safe_text import printable
 
 _SAMPLES = 3
+_JUNK_EXAMPLES = 2
 _SAMPLE_CHARACTERS = 100
 _SIDE_BY_SIDE_WIDTH = 60
 _REASONS = {
@@ -23,12 +24,18 @@ _REASONS = {
     Reason.OVER_LONG: f"over-long (above {MAX_SENTENCE_CHARACTERS:,} characters)",
     Reason.DUPLICATE: "duplicate",
     Reason.HELD_OUT: "also in the dev or test file",
+    Reason.FUZZY: "marked as fuzzy or not yet translated",
+    Reason.OBSOLETE: "obsolete",
+    Reason.UNTRANSLATED: "untranslated (a copy)",
+    Reason.SWAPPED: "with swapped sides",
+    Reason.LENGTH_RATIO: "with a wild length ratio",
 }
 
 
 def corpus_report(corpus: Corpus, ascii_only: bool, width: int) -> RenderableType:
     languages = corpus.source_language, corpus.target_language
-    title = f"{corpus.name}  {(' -> ' if ascii_only else ' → ').join(languages)}"
+    arrow = " -> " if ascii_only else " → "
+    title = f"{corpus.name}  {arrow.join(languages)}"
     side_by_side = width >= _SIDE_BY_SIDE_WIDTH
     chart_width = min(48, (width - 3) // 2 if side_by_side else width)
     charts = [
@@ -37,7 +44,7 @@ def corpus_report(corpus: Corpus, ascii_only: bool, width: int) -> RenderableTyp
     ]
     return Group(
         _text(title, "bold"),
-        _labelled(_facts(corpus)),
+        _labelled(_facts(corpus, arrow, width)),
         Text(),
         _columns([charts]) if side_by_side else Group(*charts),
         Text(),
@@ -45,7 +52,7 @@ def corpus_report(corpus: Corpus, ascii_only: bool, width: int) -> RenderableTyp
     )
 
 
-def _facts(corpus: Corpus) -> list[tuple[str, Text]]:
+def _facts(corpus: Corpus, arrow: str, width: int) -> list[tuple[str, Text]]:
     report = corpus.report
     splits = {"train": corpus.train, "dev": corpus.dev, "test": corpus.test}
     sizes = ", ".join(f"{len(pairs):,} {name}" for name, pairs in splits.items())
@@ -59,8 +66,14 @@ def _facts(corpus: Corpus) -> list[tuple[str, Text]]:
     facts.append(("Kept", _text(f"{len(corpus.pairs):,} of {report.read:,} rows")))
     facts.append(("Splits", _text(f"{sizes} ({origin})")))
     name_files = len(report.files) > 2 or len({drop.file for drop in report.dropped}) > 1
-    drops = [_text(_describe(drop, name_files), "yellow") for drop in report.dropped]
+    drops = []
+    for drop in report.dropped:
+        drops.append(_text(_describe(drop, name_files), "yellow"))
+        for pair in drop.examples[:_JUNK_EXAMPLES] if isinstance(drop, Junk) else ():
+            drops.append(_text("  " + arrow.join(_shorten(s, width // 2 - 11) for s in pair)))
     facts.append(("Dropped", Text("\n").join(drops) if drops else _text("nothing")))
+    if any(isinstance(drop, Junk) for drop in report.dropped):
+        facts.append(("", _text("To train on such junk as well, give --set drop_junk=false.")))
     return facts + [("Note", _text(note, "yellow")) for note in report.notes]
 
 
@@ -92,8 +105,8 @@ def _samples(corpus: Corpus) -> list[tuple[str, Text]]:
     return rows
 
 
-def _shorten(sentence: str) -> str:
-    return sentence[:_SAMPLE_CHARACTERS] + "..." * (len(sentence) > _SAMPLE_CHARACTERS)
+def _shorten(sentence: str, most: int = _SAMPLE_CHARACTERS) -> str:
+    return sentence[:most] + "..." * (len(sentence) > most)
 
 
 def _labelled(rows: list[tuple[str, Text]]) -> Table:
