@@ -6,9 +6,10 @@ from itertools import chain
 from typing import Any
 
 from engine.config.schema import DataConfig, Settings
+from engine.corpus.corpus import Corpus
 from engine.corpus.languages import UNKNOWN, base_language
 from engine.corpus.loading import BUILT_IN, fingerprint, load_corpus, locate
-from engine.corpus.records import Corpus, Pair
+from engine.corpus.records import Pair
 from engine.errors import UserError
 from engine.progress import Progress, silent
 
