@@ -8,28 +8,24 @@ import torch
 from torch import Tensor
 
 from engine.batching.dataset import Dataset, Ints, Side
+from engine.batching.packing import Shape, Shapes, pack
 from engine.model import Tokens
 from engine.text.special_tokens import END, PAD, UNKNOWN
 
-# Wider rows waste less on padding, and more on attention between sentences that is masked out.
-ROW_WIDTH = 56  # with what packing leaves over, just under 64
 
+class Rounding(NamedTuple):
+    """What a run's batches are padded to."""
 
-class PadMultiple(NamedTuple):
-    """What a batch's sizes are rounded up to, because each new shape has kernels made for it."""
+    shapes: Shapes = Shapes()  # of packed ones
+    scored: int = 1  # the loss looks at a multiple of this many places
 
-    width: int = 1
-    scored: int = 1
-
-
-UNPADDED = PadMultiple()
-
-
-def pad_multiple(device: torch.device, dtype: torch.dtype) -> PadMultiple:
-    if device.type != "cpu":  # each shape is a graph to be captured, so every place is scored
-        return PadMultiple(8, 1 << 30)
-    # oneDNN takes a millisecond to compile each bf16 product.
-    return PadMultiple(8, 64) if dtype == torch.bfloat16 else UNPADDED
+    @classmethod
+    def of(cls, dataset: Dataset, device: torch.device, dtype: torch.dtype) -> "Rounding":
+        ratio = float(dataset.target.lengths.sum() / dataset.source.lengths.sum())
+        if device.type != "cpu":  # each shape is a graph to be captured, so every place is scored
+            return cls(Shapes(ratio, width_multiple=64, rows_per_doubling=16), scored=1 << 30)
+        # oneDNN takes a millisecond to compile each bf16 product.
+        return cls(Shapes(ratio), scored=64 if dtype == torch.bfloat16 else 1)
 
 
 class Batch(NamedTuple):
@@ -37,6 +33,10 @@ class Batch(NamedTuple):
     target: Tokens  # what the decoder is fed: the start token, then all but the last label
     scored: Tensor  # (N,), the places in the flattened target that the loss looks at
     labels: Tensor  # (N,), the token that should come next at each
+
+    @classmethod
+    def of(cls, *tensors: Tensor) -> "Batch":
+        return cls(Tokens(*tensors[:3]), Tokens(*tensors[3:6]), *tensors[6:])
 
     def tensors(self) -> list[Tensor]:
         return [*self.source, *self.target, self.scored, self.labels]
@@ -55,50 +55,45 @@ class Batch(NamedTuple):
         if device.type == "cpu":
             return self
         pin = device.type == "cuda"
-        moved = [
-            (t.pin_memory() if pin else t).to(device, non_blocking=pin) for t in self.tensors()
-        ]
-        return Batch(Tokens(*moved[:3]), Tokens(*moved[3:6]), *moved[6:])
+        staged = [tensor.pin_memory() if pin else tensor for tensor in self.tensors()]
+        return Batch.of(*(tensor.to(device, non_blocking=pin) for tensor in staged))
 
 
-def make_batch(
-    dataset: Dataset, pairs: Ints, packed: bool = True, multiple: PadMultiple = UNPADDED
-) -> Batch:
-    source_lengths, target_lengths = dataset.source.lengths[pairs], dataset.target.lengths[pairs]
-    rows = pack(source_lengths, target_lengths) if packed else np.arange(len(pairs))
-    order = rows.argsort(kind="stable")
-    pairs, rows = pairs[order], rows[order]
-    source = _lay_out(dataset.source, pairs, rows, multiple.width)
-    target = _lay_out(dataset.target, pairs, rows, multiple.width)
-    labels = target.ids.numpy().ravel()
-    count = math.ceil(np.count_nonzero(labels) / multiple.scored) * multiple.scored
-    scored = np.argsort(labels == PAD, kind="stable")[:count]  # padding makes up the number
-    return Batch(
-        source, target.shifted_right(), torch.from_numpy(scored), torch.from_numpy(labels[scored])
-    )
+def make_batch(dataset: Dataset, pairs: Ints, packed: bool = True) -> Batch:
+    return make_batches(dataset, pairs, 1, Rounding() if packed else None)[0]
 
 
-def pack(source_lengths: Ints, target_lengths: Ints) -> Ints:
-    """A row for each pair, such that all rows end up about as long, on both sides."""
-    lengths = np.stack([source_lengths, target_lengths], axis=1)  # (pairs, 2)
-    count = max(1, lengths.sum(axis=0).max() // max(ROW_WIDTH, lengths.max()))
-    shares = lengths / lengths.sum(axis=0)
-    loads = np.zeros((count, 2))
-    rows = np.empty(len(lengths), np.int64)
-    for pair in np.argsort(-shares.sum(axis=1), kind="stable"):  # short ones fill the last gaps
-        row = (loads @ shares[pair]).argmin()  # where it adds least to the loads' squares
-        loads[row] += shares[pair]
-        rows[pair] = row
-    return rows
+def make_batches(
+    dataset: Dataset, pairs: Ints, parts: int, rounding: Rounding | None
+) -> list[Batch]:
+    """Up to `parts` batches of one shape. With no `rounding`, each pair has a row to itself."""
+    if not len(pairs):
+        return []
+    lengths = np.stack([dataset.source.lengths[pairs], dataset.target.lengths[pairs]])
+    rows, shape = np.arange(len(pairs)), None
+    if rounding:
+        rows, shape = pack(lengths, parts, rounding.shapes)
+    order, batches = rows.argsort(kind="stable"), []
+    for part in np.unique(rows % parts):
+        own = order[rows[order] % parts == part]
+        height, source_width, target_width = shape or Shape(len(own), *lengths[:, own].max(axis=1))
+        source = _lay_out(dataset.source, pairs[own], rows[own] // parts, (height, source_width))
+        target = _lay_out(dataset.target, pairs[own], rows[own] // parts, (height, target_width))
+        labels, multiple = target.ids.numpy().ravel(), rounding.scored if rounding else 1
+        count = math.ceil(np.count_nonzero(labels) / multiple) * multiple
+        scored = np.argsort(labels == PAD, kind="stable")[:count]  # padding makes up the number
+        wanted = torch.from_numpy(scored), torch.from_numpy(labels[scored])
+        batches.append(Batch(source, target.shifted_right(), *wanted))
+    return batches
 
 
-def _lay_out(side: Side, pairs: Ints, rows: Ints, multiple: int) -> Tokens:
+def _lay_out(side: Side, pairs: Ints, rows: Ints, shape: tuple[int, int]) -> Tokens:
     """One side of pairs that are sorted by row."""
     ids, positions = side.gather(pairs)
     lengths = side.lengths[pairs]
     numbers = np.arange(len(rows)) - np.searchsorted(rows, rows) + 1
-    widths = np.bincount(rows, lengths).astype(np.int64)
-    filled = np.arange(math.ceil(widths.max() / multiple) * multiple) < widths[:, None]
-    grid = np.zeros((3, *filled.shape), np.int64)
-    grid[:, filled] = ids, positions, np.repeat(numbers, lengths)
+    filled = np.arange(shape[1]) < np.bincount(rows, lengths, minlength=shape[0])[:, None]
+    grid = np.zeros((3, *shape), np.int64)
+    for plane, values in zip(grid, (ids, positions, np.repeat(numbers, lengths)), strict=True):
+        plane[filled] = values
     return Tokens(*torch.from_numpy(grid))

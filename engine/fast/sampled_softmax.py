@@ -9,7 +9,7 @@ from torch import Tensor
 
 from engine.batching.dataset import Ints, Side
 
-_SIZE_MULTIPLE = 64  # see batches.PadMultiple
+_SIZE_MULTIPLE = 64  # each new size has kernels compiled for it
 
 
 class VocabularySample(NamedTuple):

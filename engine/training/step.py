@@ -8,21 +8,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from engine.batching.augmentation import Augmenter
-from engine.batching.batches import UNPADDED, Batch, make_batch, pad_multiple
-from engine.batching.dataset import Dataset, Ints
-from engine.batching.order import BatchOrder
+from engine.batching.batches import Batch
+from engine.batching.dataset import Dataset
 from engine.config.schema import Config
 from engine.errors import UserError
 from engine.fast.cuda_graphs import graphed
 from engine.fast.flat_parameters import FlatParameters
 from engine.fast.fused_attention import fuse_attention
 from engine.fast.pooled_dropout import pool_dropout
-from engine.fast.sampled_softmax import VocabularySample, VocabularySampler
+from engine.fast.sampled_softmax import VocabularySample
 from engine.fast.thread_replicas import ThreadReplicas
 from engine.model import Transformer
 from engine.system.hardware import DTYPES, is_out_of_memory
 from engine.training.distributed import DistributedContext
+from engine.training.loader import Loader, StepData
 from engine.training.loss import batch_loss
 from engine.training.optimizer import GradScaler, Optimizer
 
@@ -43,10 +42,8 @@ class TrainStep:
         self.dataset, self.world, self._config = dataset, world, config.training
         self.device, dtype = world.device(config.hardware), DTYPES[config.hardware.precision]
         self.model = model.to(self.device).train()
-        self.order = BatchOrder(dataset, config.training)
-        self.augmenter = None
-        if dataset.alignments:
-            self.augmenter = Augmenter(dataset, dataset.alignments, config.training.seed)
+        self._loader = Loader(model, dataset, config, world)
+        self.order = self._loader.order
         self.accumulate = config.training.accumulate  # grows if memory runs out
 
         self.parameters = FlatParameters(model, dtype)
@@ -59,64 +56,45 @@ class TrainStep:
 
         fuse_attention(self.parameters.working_model)
         self._dropout_rng = pool_dropout(self.parameters.working_model)
-        self._pad_multiple = pad_multiple(self.device, dtype) if model.can_pack else UNPADDED
         self._graphed = graphed(self._forward_backward, config)
-        self._sampler = None
-        if negatives := config.training.sampled_negatives:
-            self._sampler = VocabularySampler(dataset.target, model.sizes.target, negatives)
 
     def __call__(self, step: int, lr_factor: float, by_layer: bool = False) -> StepResult:
-        # 1. The step's pairs. Each of their target tokens will count the same.
-        dataset, pairs = self.dataset, self.order.pairs(step)
-        if self.augmenter:
-            dataset = self.augmenter(pairs, step)
-            pairs = np.arange(len(dataset))
-        tokens = int(dataset.target.lengths[pairs].sum())
-        self._token_weight.copy_(self._scaler.scale / tokens)
-
-        # 2. Their loss and its gradient, summed over all processes.
-        loss = self.world.sum(self._gradient_within_memory(dataset, pairs, step)) / tokens
+        # 1. The batch's loss and its gradient, summed over all processes.
+        loss, tokens = self._gradient_within_memory(step)
+        loss = self.world.sum(loss) / tokens
         grad = self._scaler.unscale(self.world.sum(self.parameters.grad))
 
-        # 3. Clipping. A batch whose loss or gradient is not finite is skipped.
+        # 2. Clipping. A batch whose loss or gradient is not finite is skipped.
         norm = grad.dot(grad).sqrt() + 0 * loss
         layer_grad_norms = self.parameters.layer_grad_norms() if by_layer else None
         if self._config.clip:
             grad *= (self._config.clip / norm).clamp(max=1)
         finite = norm.isfinite()
 
-        # 4. The update.
+        # 3. The update.
         self.optimizer.step(lr_factor, finite)
         self._scaler.update(finite)
         return StepResult(loss, norm, layer_grad_norms, tokens)
 
-    def _gradient(self, dataset: Dataset, pairs: Ints, step: int) -> Tensor:
+    def _gradient(self, data: StepData, step: int) -> Tensor:
         """Leaves this process's gradient in `parameters.grad`, and returns its summed loss."""
         seed, rank = self._config.seed, self.world.rank
         _seed_torch(self.device, hash((seed, step, rank)))
-        sample = None
-        if self._sampler:
-            labels, _ = dataset.target.gather(pairs)
-            sample = self._sampler.draw(labels, np.random.default_rng([seed, step, 0, 1]))
+        self._token_weight.copy_(self._scaler.scale / data.tokens)  # each token counts the same
 
-        # The batch is dealt into micro-batches, one for each process, thread and round.
-        each = self.replicas.count * self.accumulate
-        count = self.world.world_size * each
+        def micro_batch(index: int, batch: Batch) -> list[Tensor]:
+            self._dropout_rng.generator = np.random.default_rng([seed, step, rank, 2, index])
+            batch = batch.to(self.device)
+            if data.sample:
+                return self._forward_backward(batch, data.sample)
+            return self._graphed(batch)
 
-        def micro_batch(index: int) -> list[Tensor]:
-            self._dropout_rng.generator = random = np.random.default_rng([seed, step, index, 2])
-            share = pairs[index::count]
-            batch = make_batch(dataset, share, self.model.can_pack, self._pad_multiple)
-            batch = batch.with_word_dropout(self._config.word_dropout, random).to(self.device)
-            return self._forward_backward(batch, sample) if sample else self._graphed(batch)
-
-        own = range(rank * each, min((rank + 1) * each, len(pairs)))
         total = torch.zeros_like(self._token_weight)
-        results = self.replicas.run([partial(micro_batch, index) for index in own])
-        for done, (loss, *gradient) in enumerate(results):
+        jobs = [partial(micro_batch, *each) for each in enumerate(data.micro_batches)]
+        for done, (loss, *gradient) in enumerate(self.replicas.run(jobs)):
             total += loss
             self.parameters.add_to_grad(gradient, first=not done)
-        if not own:  # a batch can have fewer pairs than there are processes
+        if not jobs:  # a batch can have fewer pairs than there are processes
             self.parameters.grad.zero_()
         return total
 
@@ -127,18 +105,17 @@ class TrainStep:
         loss = batch_loss(model, batch, self._config.label_smoothing, sample)
         return [loss.detach(), *self.parameters.gradient(loss, self._token_weight)]
 
-    def _gradient_within_memory(self, dataset: Dataset, pairs: Ints, step: int) -> Tensor:
+    def _gradient_within_memory(self, step: int) -> tuple[Tensor, int]:
         while True:
+            parts = self.replicas.count * self.accumulate
+            data = self._loader.load(step, parts)
             try:
-                return self._gradient(dataset, pairs, step)
+                return self._gradient(data, step), data.tokens
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                # Ranks must agree on how the batch is dealt, so one cannot split it further alone.
-                if self.accumulate >= len(pairs) or self.world.world_size > 1:
-                    raise UserError(
-                        "Out of memory. Use a smaller preset, or resume with a higher --accumulate."
-                    ) from error
+                if len(data.micro_batches) < parts:  # each has just one pair already
+                    raise UserError("Out of memory. Use a smaller preset.") from error
                 self.accumulate *= 2
                 self._graphed = self._forward_backward  # graphs hold on to their memory
 

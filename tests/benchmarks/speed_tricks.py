@@ -9,9 +9,9 @@ import torch
 from harness import report
 from torch.nn.functional import cross_entropy, linear
 
-from engine.batching.batches import UNPADDED
 from engine.fast import thread_replicas
 from engine.fast.pooled_dropout import DropoutRng
+from engine.model import Transformer
 from engine.system.hardware import keep_freed_memory
 from engine.training import loss, step
 from engine.training.distributed import DistributedContext
@@ -51,7 +51,7 @@ def per_tensor_update(train_step):
 # For each trick, how to go without it: patches, settings, and a change to the step once it is made.
 WITHOUT = {
     "nothing": {},
-    "packing": {"change": lambda train_step: setattr(train_step.model, "can_pack", False)},
+    "packing": {"patch": (Transformer, "can_pack", False)},
     "sampled softmax": {"settings": {"sampled_negatives": 0}},
     "chunked loss": {"patch": (loss, "linear_cross_entropy", whole_loss)},
     "either of those two": {
@@ -59,7 +59,7 @@ WITHOUT = {
         "patch": (loss, "linear_cross_entropy", whole_loss),
     },
     "pooled dropout": {"patch": (step, "pool_dropout", lambda _: DropoutRng())},
-    "padded shapes": {"patch": (step, "pad_multiple", lambda *_: UNPADDED)},
+    "fused projections": {"patch": (step, "fuse_attention", id)},
     "thread replicas": {"patch": (thread_replicas, "_MOST_REPLICAS", 1)},
     "flat parameters": {"change": per_tensor_update},
 }

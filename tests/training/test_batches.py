@@ -1,16 +1,16 @@
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.batching.batches import UNPADDED, make_batch, pad_multiple
+from engine.batching.batches import Rounding, make_batches
 from engine.batching.dataset import Dataset, Side
 from engine.batching.order import BatchOrder
 from engine.config.schema import TrainingConfig
 from engine.fast.sampled_softmax import VocabularySampler
-from engine.text.special_tokens import END, START
+from engine.text.special_tokens import END, PAD, START
 
-FINE, COARSE = (pad_multiple(torch.device(name), torch.bfloat16) for name in ("cpu", "cuda"))
 LENGTHS = st.lists(st.tuples(st.integers(2, 90), st.integers(2, 90)), min_size=1, max_size=60)
 
 
@@ -53,48 +53,57 @@ def test_a_batch_depends_on_the_seed_and_step_alone():
     assert batches[12] != batches[2]
 
 
-@given(LENGTHS, st.booleans(), st.sampled_from([UNPADDED, FINE, COARSE]))
-def test_packing_keeps_each_pair_whole_and_together(lengths, packed, multiple):
-    batch = make_batch(dataset_of(lengths), np.arange(len(lengths)), packed, multiple)
-    labels = batch.target.ids.new_zeros(batch.target.ids.numel()).index_put(
-        (batch.scored,), batch.labels
-    )
-    sources = sentences_in(batch.source, batch.source.ids)
-    fed = sentences_in(batch.target, batch.target.ids)
-    positions = sentences_in(batch.target, batch.target.positions)
-    wanted = sentences_in(batch.target, labels.view_as(batch.target.ids))
-    assert len(sources) == len(wanted) == len(lengths)
-    for place, source in sources.items():
-        source_length, target_length = lengths[source[0] - 10]
-        assert source == [source[0]] * (source_length - 1) + [END]
-        assert wanted[place] == [source[0]] * (target_length - 1) + [END]
-        assert fed[place] == [START, *wanted[place][:-1]]
-        assert positions[place] == list(range(target_length))
+def rounding_on(device, dataset):
+    return device and Rounding.of(dataset, torch.device(device), torch.bfloat16)
 
 
-def test_packed_rows_are_almost_free_of_padding():
+@given(LENGTHS, st.integers(1, 5), st.sampled_from([None, "cpu", "cuda"]))
+def test_packing_keeps_each_pair_whole_and_together(lengths, parts, device):
+    dataset, found = dataset_of(lengths), []
+    batches = make_batches(dataset, np.arange(len(lengths)), parts, rounding_on(device, dataset))
+    assert 0 < len(batches) <= parts
+    for batch in batches:
+        labels = batch.target.ids.new_zeros(batch.target.ids.numel())
+        labels[batch.scored] = batch.labels
+        sources = sentences_in(batch.source, batch.source.ids)
+        fed = sentences_in(batch.target, batch.target.ids)
+        positions = sentences_in(batch.target, batch.target.positions)
+        wanted = sentences_in(batch.target, labels.view_as(batch.target.ids))
+        assert sources.keys() == wanted.keys()
+        for place, source in sources.items():
+            found.append(source[0] - 10)
+            source_length, target_length = lengths[found[-1]]
+            assert source == [source[0]] * (source_length - 1) + [END]
+            assert wanted[place] == [source[0]] * (target_length - 1) + [END]
+            assert fed[place] == [START, *wanted[place][:-1]]
+            assert positions[place] == list(range(target_length))
+    assert sorted(found) == list(range(len(lengths)))
+
+
+@pytest.mark.parametrize(("mean", "ratio"), [(9, 1), (32, 1), (20, 1.4), (25, 0.6)])
+@pytest.mark.parametrize(("device", "tokens", "parts"), [("cpu", 3000, 2), ("cuda", 16_000, 1)])
+def test_a_runs_batches_have_a_handful_of_shapes_and_little_padding(
+    mean, ratio, device, tokens, parts
+):
     random = np.random.default_rng(0)
-    source = random.poisson(8, 200) + 2
-    dataset = dataset_of(
-        list(zip(source, (source + random.integers(-2, 3, 200)).clip(2), strict=True))
-    )
-    batch = make_batch(dataset, np.arange(200))
-    assert all(
-        (side.segment_ids > 0).float().mean() > 0.92 for side in (batch.source, batch.target)
-    )
+    meaning = random.gamma(8, mean / 8, 10_000)
+    lengths = np.stack([meaning, meaning * ratio], 1) * random.normal(1, 0.12, (10_000, 2))
+    dataset = dataset_of(lengths.round().astype(int).clip(2))
+    order = BatchOrder(dataset, TrainingConfig(batch_tokens=tokens))
+    batches = [
+        batch
+        for step in range(1, 30)
+        for batch in make_batches(dataset, order.pairs(step), parts, rounding_on(device, dataset))
+    ]
+    assert len({(b.source.ids.shape, b.target.ids.shape) for b in batches}) <= 6
+    places = torch.cat([side.ids.flatten() for batch in batches for side in batch[:2]])
+    assert (places == PAD).float().mean() < 0.1
 
 
-def test_rounded_batches_come_in_few_shapes():
-    dataset = dataset_of(np.random.default_rng(0).poisson(8, (10_000, 2)) + 2)
-    order = BatchOrder(dataset, TrainingConfig(batch_tokens=1000))
-
-    def shapes(multiple):
-        batches = (
-            make_batch(dataset, order.pairs(step), multiple=multiple) for step in range(1, 100)
-        )
-        return {(b.source.ids.shape, b.target.ids.shape, b.scored.shape) for b in batches}
-
-    assert len(shapes(FINE)) * 8 < len(shapes(UNPADDED))
+def test_one_long_sentence_among_short_ones_adds_little_padding():
+    dataset = dataset_of([(250, 240), *[(4, 4)] * 1000])
+    (batch,) = make_batches(dataset, np.arange(1001), 1, Rounding())
+    assert (batch.source.ids == PAD).float().mean() < 0.1
 
 
 def test_a_sample_has_the_batchs_tokens_and_stands_for_the_whole_vocabulary():
