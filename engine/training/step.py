@@ -72,6 +72,8 @@ class TrainStep:
         finite = norm.isfinite()
 
         # 3. The update.
+        if own_schedule := getattr(self.model, "rate_factor", None):  # from the user's own parts
+            lr_factor = float(own_schedule(step, self._config))
         self.optimizer.step(lr_factor, finite)
         self._scaler.update(finite)
         return StepResult(loss, norm, layer_grad_norms, tokens)
