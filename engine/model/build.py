@@ -27,6 +27,8 @@ def build_model(config: ModelConfig, sizes: VocabularySizes, code: str = "") -> 
         own = own_parts(config.parts, code)
         if both := own.keys() & chosen.keys():
             raise UserError(f"{config.parts} and a setting both replace {min(both)}. Drop one.")
+        if "Transformer" in own:  # its methods come first, and then those that the settings need
+            kind = type("Transformer", (own.pop("Transformer"), kind), {})
         model = kind(config, sizes, Parts(**chosen, **own))
         # A part may mix neighbouring positions or count them, so both shortcuts could be wrong.
         model.can_pack = model.can_cache = False

@@ -4,12 +4,12 @@ import hashlib
 import linecache
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 import torch
-from torch import nn
 
 from engine.errors import UserError
 from engine.model.tokens import Tokens
@@ -18,21 +18,30 @@ from engine.system.trust import require_trust
 from engine.text.special_tokens import END, UNKNOWN
 
 
-def own_parts(name: str, source: str) -> dict[str, Callable[..., nn.Module]]:
-    """Run the file, and take the classes that it names as `Parts` does."""
-    require_trust(name, source)
+def run_source(name: str, source: str) -> ModuleType:
+    """Run a file's text as a module of its own. Nothing is written beside the file."""
     module = ModuleType("attentui_parts_" + hashlib.sha256(source.encode()).hexdigest()[:12])
     sys.modules[module.__name__] = module  # dataclasses and pickle look for it there
     # Tracebacks must quote this copy, whatever has become of the file.
     linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name
     exec(compile(source, name, "exec"), vars(module))
+    return module
+
+
+def own_parts(name: str, source: str) -> dict[str, Any]:
+    """Run the file, and take its `Transformer` and the classes that it names as `Parts` does."""
+    require_trust(name, source)
+    module = run_source(name, source)
     found = {
         part: getattr(module, part)
         for part, stock in Parts()._asdict().items()
         if getattr(module, part, stock) is not stock
     }
+    if getattr(module, "Transformer", Transformer).__module__ == module.__name__:  # not imported
+        found["Transformer"] = module.Transformer
     if not found:
-        raise UserError(f"{name} replaces no part. Name a class {', '.join(Parts._fields)}.")
+        names = ", ".join(Parts._fields)
+        raise UserError(f"{name} replaces no part. Name a class {names} or Transformer.")
     return found
 
 

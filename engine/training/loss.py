@@ -1,6 +1,6 @@
 """What training minimises: cross-entropy with label smoothing (Vaswani et al. 2017, 5.4)."""
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from engine.batching.batches import Batch
 from engine.fast.chunked_loss import linear_cross_entropy
@@ -17,6 +17,11 @@ def batch_loss(
     """
     x = model(batch.source, batch.target)  # (B, T, D)
     x = x.flatten(0, 1).index_select(0, batch.scored)  # (N, D)
+    if own_loss := getattr(model, "training_loss", None):  # from the user's own parts
+        logits, labels = model.logits(x[batch.labels != PAD]), batch.labels[batch.labels != PAD]
+        loss = own_loss(logits, labels, smoothing)
+        plain = nn.functional.cross_entropy(logits.detach().float(), labels, reduction="sum")
+        return plain + (loss - loss.detach())  # the value of one, and the gradient of the other
     weight, bias = model.output_map()
     labels, spread = batch.labels, None
     if sample is not None:

@@ -110,6 +110,29 @@ def test_a_mistake_is_shown_with_its_traceback(parts, code, shown):
         engine.train(steps=1, parts=parts(HEAD + code), **TINY)
 
 
+def test_the_manuals_loss_and_schedule_train(parts):
+    code = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+    loss = HistoryReader(engine.train(steps=30, parts=parts(code), **TINY)).read().loss
+    assert loss[-1] < loss[0] - 1
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "def training_loss(self, logits, labels, smoothing): return logits.sum() * 0",
+        "def rate_factor(self, step, config): return float(step == 1)",
+    ],
+)
+def test_ones_own_loss_and_schedule_decide_the_update(parts, method):
+    file = parts(f"{HEAD}class Transformer(transformer.Transformer):\n {method}")
+    recipe = TINY | {"parts": file, "weight_decay": 0.0, "positions": "relative"}
+    runs = [engine.train(steps=steps, **recipe) for steps in (1, 4)]
+    early, late = (engine.load(run.weights_file("last")).model for run in runs)
+    assert late.encoder_bias is not None  # the setting still has its way
+    torch.testing.assert_close(early.state_dict(), late.state_dict(), rtol=0, atol=0)
+    assert (HistoryReader(runs[1]).read().loss > 5).all()  # an untrained model's cross-entropy
+
+
 def test_a_class_and_a_setting_cannot_replace_one_part(parts):
     with pytest.raises(engine.UserError, match="both replace Norm"):
         engine.train(steps=1, parts=parts(AWKWARD), norm="rms", **TINY)
