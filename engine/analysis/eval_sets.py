@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NAMED_AS_HELD_OUT = re.compile(r"(?i)(?<![a-z])(news|dev)?(test|tst|dev|val|valid)(set)?(?![a-z])")
+
 
 @dataclass(frozen=True, eq=False)
 class EvalSet:
@@ -119,6 +121,13 @@ def check_own_corpora(name: str, model: "Metadata", progress: Progress = silent)
     if found == model.corpus.fingerprint:
         return []
     return [f"{data} has changed since training, so these may not be the pairs held out."]
+
+
+def usual_split(spec: CorpusSpec, own: Sequence[CorpusSpec]) -> str:
+    """A file that is named as a test set is scored whole, unless a model was trained on it."""
+    path = Path(spec.data)
+    is_test_file = _NAMED_AS_HELD_OUT.search(path.name) and not path.is_dir()
+    return "all" if is_test_file and path.suffix != ".zip" and spec not in own else "test"
 
 
 def from_corpus(

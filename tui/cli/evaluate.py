@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
 _SPLIT_HELP = "test (the default), dev, train, all, or a folder's file, such as newstest2014."
+Split = Annotated[str | None, Option(metavar="NAME", help=_SPLIT_HELP)]
 
 
 class _Model(NamedTuple):
@@ -60,7 +61,7 @@ def evaluate(
     ] = None,
     data: Data = None,
     langs: Langs = None,
-    split: Annotated[str | None, Option(metavar="NAME", help=_SPLIT_HELP)] = None,
+    split: Split = None,
     src: Annotated[Path | None, Option(metavar="FILE", help="Sources, one a line.")] = None,
     refs: Annotated[
         list[Path] | None, Option("--ref", metavar="FILE", help="References. May be repeated.")
@@ -123,7 +124,6 @@ def evaluate(
             sets = [plain]
         else:
             reading = given(langs=langs, encoding=encoding, columns=columns)
-            split = "test" if split is None else split
             sets = _corpus_sets(models, data, split, reading, notes, progress)
             max_words = max_words or evaluation.word_limit(configs)
         for path, lines in outputs:
@@ -197,24 +197,26 @@ def _files_of(models: Sequence[_Model]) -> list[Path]:
 def _corpus_sets(
     models: Sequence[_Model],
     data: str | None,
-    split: str,
+    split: str | None,
     reading: dict[str, Any],
     notes: list[str],
     progress: Progress,
 ) -> list["EvalSet"]:
     from engine.analysis import eval_sets
+    from engine.analysis.eval_sets import CorpusSpec
     from engine.corpus.records import SPLIT_NAMES
     from engine.corpus.seen import SeenSentences
 
-    specs = [eval_sets.CorpusSpec(data)] if data else []
-    if models:
-        first = models[0].translator.metadata
-        specs = eval_sets.corpora_for(first, data)
+    metadata = [model.translator.metadata for model in models]
+    specs = eval_sets.corpora_for(metadata[0], data) if models else [CorpusSpec(str(data))]
+    if split is None:
+        own = [spec for each in metadata for spec in eval_sets.own_corpora(each)]
+        split = eval_sets.usual_split(specs[0], own)
     if split not in (*SPLIT_NAMES, "all"):
         specs = specs[:1]
         eval_sets.files_named(specs[0].data, split)
-    elif models and specs[0] in eval_sets.own_corpora(first):
-        notes += eval_sets.check_own_corpora(models[0].name, first, progress)
+    elif models and specs[0] in eval_sets.own_corpora(metadata[0]):
+        notes += eval_sets.check_own_corpora(models[0].name, metadata[0], progress)
     seen = SeenSentences.of([])
     for model in models:
         seen |= model.seen
@@ -348,7 +350,6 @@ def _print_samples(pairs: "EvalSet", systems: Sequence[_System], count: int) -> 
 
 
 def _labels(systems: Sequence[_System]) -> list[str]:
-    """Names without their folders, if that still tells them apart."""
-    names = [system.name for system in systems]
-    short = [Path(name).name for name in names]
-    return short if len(set(short)) == len(set(names)) else names
+    from engine.analysis.study import short_names
+
+    return short_names([system.name for system in systems])
