@@ -4,18 +4,20 @@ import re
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from engine.corpus import Corpus, Pair, fingerprint, load_corpus, locate
+from engine.corpus import Corpus, Pair, load_corpus, locate
 from engine.corpus.assembly import lines_as_given
 from engine.corpus.encoding import check_encoding
 from engine.corpus.facts import notes_on
 from engine.corpus.files import File, TextFile, explaining_failures
 from engine.corpus.languages import UNKNOWN, is_common, parse_languages
+from engine.corpus.mixture import mixture_fingerprint
 from engine.corpus.records import SPLIT_NAMES, Reason
 from engine.corpus.seen import SeenSentences
 from engine.corpus.splitting import holding_out_unseen
@@ -93,7 +95,7 @@ class CorpusSpec(NamedTuple):
 def own_corpora(model: "Metadata") -> list[CorpusSpec]:
     """What a model was trained on, read as it was then."""
     own = model.config.data
-    return [CorpusSpec(own.data, own.langs, own.encoding, own.columns)]
+    return [CorpusSpec(data, own.langs, own.encoding, own.columns) for data in own.corpora]
 
 
 def corpora_for(model: "Metadata", data: str | None) -> list[CorpusSpec]:
@@ -106,21 +108,24 @@ def corpora_for(model: "Metadata", data: str | None) -> list[CorpusSpec]:
     return [next((spec for spec in own if spec.data == data), other)]
 
 
-def check_own_corpora(name: str, model: "Metadata", progress: Progress = silent) -> list[str]:
-    """Refuse a model whose corpus is gone. Returns a notice if it has changed."""
-    [(data, langs, encoding, columns)] = own_corpora(model)
+def check_own_corpus(
+    name: str, model: "Metadata", data: str, progress: Progress = silent
+) -> list[str]:
+    """Refuse if `data` is gone. Returns a notice if the model's corpora have changed."""
+    own = model.config.data
     try:
         locate(data)
     except UserError:
         corpus = model.corpus.name if model.step else "a corpus of its own"
         raise UserError(
-            f"{name} was trained on {corpus}, which is not here. "
-            "Give the pairs to score with --data."
+            f"{name} was trained on {Path(data).name if own.corpora[1:] else corpus}, which is not "
+            "here. Give the pairs to score with --data."
         ) from None
-    found = fingerprint(data, langs, encoding=encoding, columns=columns, progress=progress)
-    if found == model.corpus.fingerprint:
-        return []
-    return [f"{data} has changed since training, so these may not be the pairs held out."]
+    with suppress(UserError):
+        if mixture_fingerprint(own, progress) == model.corpus.fingerprint:
+            return []
+    names = " or ".join([*own.corpora, *own.dev])
+    return [f"{names} has changed since training, so these may not be the pairs held out."]
 
 
 def usual_split(spec: CorpusSpec, own: Sequence[CorpusSpec]) -> str:
@@ -131,26 +136,29 @@ def usual_split(spec: CorpusSpec, own: Sequence[CorpusSpec]) -> str:
 
 
 def from_corpus(
-    spec: CorpusSpec, split: str, seen: SeenSentences, progress: Progress = silent
+    spec: CorpusSpec, split: str, seen: SeenSentences, drop_junk: bool, progress: Progress = silent
 ) -> EvalSet:
-    """A given split whole, a drawn one without `seen` sentences, or every line.
+    """A given split whole, a drawn one without `seen` sentences and perhaps junk, or every line.
 
     `split` may also name one of a folder's test sets, such as newstest2014.
     """
     whole = split not in SPLIT_NAMES
     corpus = _named_set(spec, split, progress) if whole and split != "all" else spec.load(progress)
+    drawn = SPLIT_NAMES.get(split) in corpus.report.seeded_splits
     pairs: Sequence[Pair]
     if whole:
         pairs = [pair for lines in lines_as_given(corpus).values() for pair in lines]
     else:
         corpus.split(split)  # refuses a split that is empty whatever the model has seen
-        pairs = getattr(holding_out_unseen(corpus, seen, progress), SPLIT_NAMES[split])
+        corpus = holding_out_unseen(corpus, seen, progress)
+        corpus = corpus.without_junk() if drop_junk and (drawn or split == "train") else corpus
+        pairs = getattr(corpus, SPLIT_NAMES[split])
     if not pairs:
         raise UserError(
             f"Too few pairs of {corpus.name} were unseen in training to draw a {split} split.\n"
             "Give other pairs with --data, or score these, seen or not, with --split all."
         )
-    drawn, path = SPLIT_NAMES.get(split) in corpus.report.seeded_splits, Path(spec.data)
+    path = Path(spec.data)
     return EvalSet(
         corpus.name if split in (*SPLIT_NAMES, "all") else path.name,
         [source for source, _ in pairs],

@@ -106,9 +106,9 @@ def score_runs(
         try:
             file = HeldFile(find_weights(run.path))
             model, trained_on = file.metadata, seen_by_run(run, progress)
-            own = (*eval_sets.own_corpora(model), model.corpus.fingerprint)
+            own = model.config.data.corpora[0], model.corpus.fingerprint
             if not terms.data and own not in checked:
-                scores.notes += eval_sets.check_own_corpora(run.name, model, progress)
+                scores.notes += eval_sets.check_own_corpus(run.name, model, own[0], progress)
                 checked.add(own)
         except UserError as error:
             scores.failures[run] = str(error)
@@ -118,6 +118,7 @@ def score_runs(
             seen[spec] |= trained_on
 
     configs = [file.metadata.config for file in files.values()]
+    drop_junk = any(config.data.drop_junk for config in configs)
     benchmarks: dict[str, Benchmark] = {}  # by content: two folders may hold the same test files
 
     @cache
@@ -125,7 +126,7 @@ def score_runs(
         own = [each for file in files.values() for each in eval_sets.own_corpora(file.metadata)]
         split = terms.split or eval_sets.usual_split(spec, own)
         try:
-            pairs = eval_sets.from_corpus(spec, split, seen[spec], progress)
+            pairs = eval_sets.from_corpus(spec, split, seen[spec], drop_junk, progress)
             pairs = pairs.only(pairs.within(evaluation.word_limit(configs)))
         except UserError as error:
             return error

@@ -27,10 +27,13 @@ def write(run: Run, out: Path) -> None:
                 top = axes.get_xaxis_transform()
                 axes.plot(bad, np.full_like(bad, 0.97), "rx", transform=top, label="not finite")
         if plot.dev:
-            scores = history.evaluated(plot.dev)
-            axes.plot(history.evaluated("step"), scores, "C1o-", markersize=4, label="dev")
+            for number, name in enumerate(history.dev_sets or [None], 1):
+                points = history.evaluated("step"), history.evaluated(plot.dev, name)
+                label = f"dev: {name}" if name else "dev"
+                axes.plot(*points, f"C{number}o-", markersize=4, label=label)
         if len(axes.lines) > 1:
-            axes.legend(loc="upper right")
+            for text in axes.legend(loc="upper right" if plot.train else "best").get_texts():
+                text.set_parse_math(False)
         axes.set(title=plot.title + f" ({plot.remark})" * bool(plot.remark), xlabel="step")
         axes.set_ylim(bottom=0)
         axes.grid(alpha=0.3)

@@ -13,6 +13,7 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+import engine
 from engine.analysis.scoring import Scorer
 from engine.analysis.significance import against_first, holm, t_test
 from engine.corpus import load_corpus
@@ -197,3 +198,23 @@ def test_p_values_match_the_tables():
     )
     assert t_test([0], [1.965], 1, 2000) == pytest.approx(0.05, abs=1e-4)
     assert holm([0.04, 0.01, 0.03, 0.5]) == pytest.approx([0.09, 0.04, 0.09, 0.5])
+
+
+def test_a_model_of_several_corpora_is_scored_on_each(attentui, report, runs_dir, pairs_file):
+    Path("cats.tsv").write_text("".join(f"cat {n}.\tgato {n}.\n" for n in range(50)))
+    quick = {"preset": "tiny", "steps": 3, "threads": 1, "device": "cpu"}
+    engine.train([pairs_file, "cats.tsv"], name="a", **quick)
+    engine.train(pairs_file, name="b", **quick)
+    found = attentui("evaluate", "--model", "a", *QUICK, "--json").json
+    assert [each["corpus"] for each in found["corpora"]] == ["numbers.tsv", "cats.tsv"]
+    assert found["samples"] == found["corpora"][0]["samples"]
+    (a, b), text = report("a", "b")
+    assert float(a["test_loss"]) == pytest.approx(found["loss"], abs=1e-5)
+    assert (bool(a["test_bleu_cats.tsv"]), bool(b["test_bleu_cats.tsv"])) == (True, False)
+    assert "data=numbers.tsv + cats.tsv" in text and "another test set" not in text
+
+    attentui("export", "a", "--format", "csv", "--out", "a.csv")
+    last = list(csv.DictReader(Path("a.csv").read_text().splitlines()))[-1]
+    wanted = Run(runs_dir / "a").status().dev_sets["cats.tsv"].loss
+    assert float(last["dev_loss_cats_tsv"]) == wanted
+    assert attentui("export", "a", "--format", "png", "--out", "a.png").code == 0

@@ -216,11 +216,21 @@ def _corpus_sets(
         specs = specs[:1]
         eval_sets.files_named(specs[0].data, split)
     elif models and specs[0] in eval_sets.own_corpora(metadata[0]):
-        notes += eval_sets.check_own_corpora(models[0].name, metadata[0], progress)
+        notes += eval_sets.check_own_corpus(models[0].name, metadata[0], specs[0].data, progress)
     seen = SeenSentences.of([])
     for model in models:
         seen |= model.seen
-    return [eval_sets.from_corpus(s._replace(**reading), split, seen, progress) for s in specs]
+    drop_junk = any(each.config.data.drop_junk for each in metadata)
+    sets = []
+    for spec in specs:
+        try:
+            spec = spec._replace(**reading)
+            sets.append(eval_sets.from_corpus(spec, split, seen, drop_junk, progress))
+        except UserError as error:
+            if not sets:
+                raise
+            notes.append(str(error))  # a further corpus may well be for training alone
+    return sets
 
 
 def _score(

@@ -133,6 +133,8 @@ def _curves(findings: Findings) -> Iterator[str]:
     text = "A line is the mean of an arm's finished runs, and its band spans them."
     if any(trial.state != "finished" for trial in findings.study.trials):
         text += " A run that did not finish has a thin line of its own, which ends in a cross."
+    if any(trial.status.dev_sets for trial in findings.study.trials):
+        text += " With several dev sets, the dev scores are the mean that chooses the best weights."
     differing = {*findings.study.varied, *findings.study.following}
     if differing & {"data", "dev", "langs", "tokens", "vocab_size", "init"}:
         text += " Losses compare only between arms with the same pairs and vocabulary."
