@@ -51,7 +51,7 @@ from tui.services.saving import KINDS, save, save_figure
 from tui.themes import COLOURLESS, THEMES
 from tui.widgets.figure_view import ASCII
 
-Start = Literal["main", "lessons", "experiment"]
+Start = Literal["main", "lessons", "exercises", "experiment"]
 
 # Slow to import, so they are left until the user pauses or asks for them.
 _LATER = "new_run", "explorer.screen", "lessons.screen", "lessons.figures.tokens"
@@ -204,6 +204,12 @@ class Workbench(App[None]):
 
         line = Question.parse(self._sentence()).text
         self._go_to(LessonsScreen(self.main.model, line, self.chooser))
+
+    def do_exercises(self, argument: str) -> None:
+        from tui.screens.exercises.screen import ExercisesScreen, chosen_folder
+
+        screen = ExercisesScreen(chosen_folder(argument), self.monitor, self.plot_options)
+        self._go_to(screen, lambda runs: self.main.open(runs) if runs else None)
 
     def do_timeline(self, _: str, play: bool = False) -> None:
         if not self.main.runs:

@@ -47,6 +47,7 @@ GROUPS = {
         Command("runs", "f3", "List, compare and open runs", "app", footer="Runs"),
         Command("attention", "f4", "Explore the last sentence", "app", "[TEXT]", "Attention"),
         Command("lessons", "f5", "Lessons on the live model", "app", footer="Lessons"),
+        Command("exercises", "alt+e", "Write the Transformer's parts yourself", "app", "[FOLDER]"),
         Command("timeline", "f6", "Step back through the pinned sentences", "app", "", "Timeline"),
         Command("gradients", "f7", "Each layer's gradient norm", "main"),
         Command("experiment", "f8", "The warm-up experiment, live", "app"),

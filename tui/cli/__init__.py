@@ -16,6 +16,7 @@ from tui.cli import (
     control,
     doctor,
     evaluate,
+    exercises,
     experiment,
     export,
     inspect,
@@ -44,6 +45,7 @@ COMMANDS: list[Callable[..., None]] = [
     export.export,
     experiment.experiment,
     lessons.lessons,
+    exercises.exercises,
     doctor.doctor,
     cache.cache,
 ]
