@@ -48,7 +48,7 @@ from tui.services.models import ModelService
 from tui.services.preloading import Preloader
 from tui.services.run_monitor import RunMonitor
 from tui.services.saving import KINDS, save, save_figure
-from tui.themes import COLOURLESS, THEMES
+from tui.themes import COLOURLESS, THEMES, remember_theme, remembered_theme
 from tui.widgets.figure_view import ASCII
 
 Start = Literal["main", "lessons", "exercises", "experiment"]
@@ -101,7 +101,7 @@ class Workbench(App[None]):
         self._ascii_filter, self._undim_filter = AsciiFilter(), UndimFilter()
         for theme in (*THEMES, COLOURLESS):
             self.register_theme(theme)
-        self.theme = COLOURLESS.name if colourless else THEMES[0].name
+        self.theme = COLOURLESS.name if colourless else remembered_theme()
 
     def get_default_screen(self) -> Screen[None]:
         return self.main
@@ -246,6 +246,7 @@ class Workbench(App[None]):
         names = [theme.name for theme in THEMES]
         following = names[(names.index(self.theme) + 1) % len(names)]
         self.theme = one_of(argument or following, names, "theme")
+        remember_theme(self.theme)
         self._redraw_runs()
 
     def do_screenshot(self, argument: str) -> None:

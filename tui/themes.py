@@ -1,8 +1,11 @@
 """The workbench's themes: dark, light, high contrast for projectors, and one for NO_COLOR."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from textual.theme import BUILTIN_THEMES, Theme
+
+from engine.system.paths import cache_folder
 
 _COLOURS = {  # background, panel, text, lines, primary, accent, success, error
     "dark": "#0f141b #1b2430 #dde3ea #44536a #56b4e9 #e6a830 #2fc79b #ff7b72",
@@ -34,3 +37,17 @@ COLOURLESS = replace(
     variables=BUILTIN_THEMES["ansi-dark"].variables
     | {f"{cursor}-text-style": "reverse" for cursor in _CURSORS},
 )
+
+
+def remembered_theme() -> str:
+    """The one that was chosen last, or else the first."""
+    with suppress(OSError, ValueError):
+        if (name := (cache_folder() / "theme").read_text().strip()) in _COLOURS:
+            return name
+    return THEMES[0].name
+
+
+def remember_theme(name: str) -> None:
+    with suppress(OSError):  # the theme still applies to this sitting
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        (cache_folder() / "theme").write_text(name)
