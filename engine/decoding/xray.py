@@ -26,6 +26,7 @@ from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
 Array = NDArray[np.float32]
 
 TASK = "<task>"
+_EMPTY = "<empty>"
 _NOT_TEXT = (*SPECIAL_TOKENS[: END + 1], TASK)
 _HIDDEN = -1e4  # a mask's value under this hides a key; anything above it is a bias
 
@@ -82,6 +83,7 @@ class LayerAttention:
 
     rows: Axis  # the queries; in cross-attention, each is named for the token it goes on to write
     columns: Axis  # the keys
+    fed: list[str]  # the token from whose vector each query was made
     query: Array  # (H, Q, K)
     key: Array  # (H, Q, S, K); the same for every query, except in a sentence-wide decoder
     value: Array  # (H, Q, S, K)
@@ -143,10 +145,12 @@ class XRay:
         read = axis(tokenizer.source, source_ids[0].tolist(), len(tokenizer.source_prefix))
         so_far = axis(tokenizer.target, target_ids[0].tolist(), len(tokenizer.target_prefix))
         written = axis(tokenizer.target, sentence.target_ids, len(tokenizer.target_prefix))
+        # A sentence-wide decoder predicts from an empty slot, and not from the last token.
+        asking = [_EMPTY] * len(written.tokens) if first else so_far.tokens
         axes = {
-            "encoder": (read, read, 0),
-            "decoder": (written if first else so_far, so_far, first),
-            "cross": (written, read, first),
+            "encoder": (read, read, read.tokens, 0),
+            "decoder": (written if first else so_far, so_far, asking, first),
+            "cross": (written, read, asking, first),
         }
         attention = {
             kind: [_layer(*axes[kind], module, seen[module]) for module in layers]
@@ -216,7 +220,12 @@ def switched_off(model: Transformer, heads: Iterable[Head]) -> Iterator[None]:
 
 
 def _layer(
-    rows: Axis, columns: Axis, first: int, module: nn.Module, seen: tuple[Tensor, ...]
+    rows: Axis,
+    columns: Axis,
+    fed: list[str],
+    first: int,
+    module: nn.Module,
+    seen: tuple[Tensor, ...],
 ) -> LayerAttention:
     """A model makes one pass for all queries, or one for each: the batch dimension tells which."""
     query, key, value, mask, weights = map(_array, seen)
@@ -237,7 +246,7 @@ def _layer(
         bias = np.log(weights.clip(min=1e-30)) - scale * np.einsum("hqk,hqsk->hqs", query, key)
         bias -= np.where(visible, bias, -np.inf).max(axis=-1, keepdims=True)
     return LayerAttention(
-        rows, columns, query, key, value, visible, weights, scale, np.where(visible, bias, 0)
+        rows, columns, fed, query, key, value, visible, weights, scale, np.where(visible, bias, 0)
     )
 
 

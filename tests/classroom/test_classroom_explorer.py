@@ -112,6 +112,20 @@ def test_heads_switched_off_change_the_translation_and_only_here(drive, model):
     drive(ExplorerScreen, model, SENTENCE, script)
 
 
+def test_it_opens_on_its_headings_however_deep_the_model(drive, untrained):
+    async def script(driver):
+        assert re.search(r"Cross +mean +head 1.*\n.*layer 5", driver.text)
+        await driver.press("6", "down", "enter")
+        assert driver.screen.pane == "cell" and driver.screen.view.row == 1
+
+    drive(
+        ExplorerScreen,
+        untrained("six", decoder_layers=6, heads=4),
+        SENTENCE + " => el libro rojo",
+        script,
+    )
+
+
 def test_the_mouse_opens_a_map_and_reads_its_cells(drive, model):
     async def script(driver):
         def over(name, spot):
@@ -158,7 +172,7 @@ def test_whatever_a_model_raises_is_shown_with_its_traceback(drive, model, monke
             await driver.type(f"My brother has {len(error.__name__)} cats.")
             assert f"{error.__name__}: my mistake" in driver.text and "broken_part" in driver.text
             await driver.press("right", "enter", "f5")
-            await driver.until(lambda: "Tokens" in driver.text and "broken_part" in driver.text)
+            await driver.until(lambda: "Overview" in driver.text and "broken_part" in driver.text)
             await driver.press("escape", "ctrl+l")
             await driver.type("My sister.")
             await driver.until(lambda: "Translate" in driver.text and "broken_part" in driver.text)
@@ -179,7 +193,7 @@ def test_a_translations_notices_are_shown_on_every_screen(drive):
 
         assert shown()
         await driver.press("f5")
-        await driver.until(lambda: "Tokens, over" in driver.text and shown())
+        await driver.until(lambda: "ENCODER" in driver.text and shown())
         await driver.press("escape")
         await driver.type(line)
         await driver.until(lambda: "Translate with" in driver.text and shown())

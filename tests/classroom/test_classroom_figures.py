@@ -11,25 +11,30 @@ import pytest
 import torch
 
 from engine.analysis.map_view import MapView
-from engine.analysis.probes import activation_sizes
+from engine.analysis.probes import activation_sizes, trace
 from engine.analysis.questions import MapId, Question, analyse
 from engine.analysis.worked_attention import work_out
 from engine.config.schema import Config
+from engine.decoding.results import Sentence
 from engine.decoding.translator import Translator
-from engine.model import Tokens, Transformer, VocabularySizes
+from engine.model import Transformer, VocabularySizes
 from engine.model.transformer import Parts
 from tui.render.canvas import Canvas
 from tui.screens.explorer.alternatives import word_table
-from tui.screens.explorer.big_map import big_map, describe_cell
+from tui.screens.explorer.big_map import big_map, describe_cell, saved_map
+from tui.screens.explorer.lines import word_lines
 from tui.screens.explorer.overview import overview
 from tui.screens.explorer.worked_cell import worked_cell
 from tui.screens.lessons.figures import (
     cross_attention,
     embeddings,
+    feed_forward,
     fg_and_preln,
     figure_module,
+    heads,
     masks,
 )
+from tui.screens.lessons.figures import overview as whole
 from tui.screens.lessons.texts import FILES
 
 SHAPES = {
@@ -57,11 +62,13 @@ def test_every_figure_fits_its_width_in_plain_characters(shaped):
     drawings = []
     for subwords in (False, True):
         view = MapView(analysis, analysis.aligned, subwords).at(99, 99)
-        drawings += [partial(draw, view) for draw in (overview, big_map, worked_cell)]
+        drawings += [partial(draw, view) for draw in (overview, big_map, worked_cell, word_lines)]
         drawings.append(partial(word_table, view, (0, 9)))
     for file in FILES:
         figure = figure_module(file).measure(translator, analysis, -1)
-        drawings.append(partial(figure.draw, figure.positions - 1))
+        cursors = range(figure.positions) if figure.links else [figure.positions - 1]
+        views = range(1 + len(figure.more))
+        drawings += [partial(figure.page, view, cursor) for view in views for cursor in cursors]
     letters = set(analysis.xray.sentence.text + "".join(analysis.xray.vocabulary) + "\ufffd")
     for draw in drawings:
         assert draw(Canvas(1, 1)).lines
@@ -82,27 +89,79 @@ def test_the_working_reproduces_every_weight_of_every_head(shaped):
             np.testing.assert_allclose(worked, view.layer.weights[head, query], atol=1e-4)
 
 
-def drawn(module, path):
+def drawn(module, path, view=0, cursor=1):
     translator = Translator.load(path)
-    return (
-        module.measure(translator, analyse(translator, PAIR), 0).draw(1, Canvas(120, 40)).text.plain
-    )
+    figure = module.measure(translator, analyse(translator, PAIR), 0)
+    return figure.page(view, cursor, Canvas(120, 20)).text.plain
 
 
 def test_the_lessons_describe_the_model_as_it_is(untrained):
     paper, bare, relative, learned = (
         untrained(name, **SHAPES.get(name, {})) for name in ("plain", "bare", "relative", "learned")
     )
-    assert "fast waves" in drawn(embeddings, paper)
-    assert "this model's own" in drawn(embeddings, learned)
+    assert "fast waves" in drawn(embeddings, paper, 1)
+    assert "this model's own" in drawn(embeddings, learned, 1)
     assert "adds no position signal" in drawn(embeddings, relative)
     assert "x marks what the mask hides" in drawn(masks, paper)
     assert "has no causal mask" in drawn(masks, relative)
-    assert re.search(
-        r"x = Norm\(x \+ f\(x\)\) +x = x \+ f\(Norm\(x\)\)", drawn(fg_and_preln, paper)
-    )
-    assert re.search(r"x = f\(x\) +x = f\(x\)", wiring := drawn(fg_and_preln, bare))
+    assert "x = x + f(Norm(x))" in drawn(fg_and_preln, paper, 1)
+    assert "x = f(x)" in (wiring := drawn(fg_and_preln, bare, 1))
     assert "Norm" not in wiring and "(+)" not in wiring
+    assert "has swiglu, which sets 0 of" in drawn(feed_forward, learned)
+    assert "one head a layer" in drawn(heads, untrained("shallow", **SHAPES["shallow"]))
+    assert {"embed + position", "masked attention", "add (pre-norm)"} <= blocks(paper)
+    assert {"embedding", "add & norm"} <= blocks(untrained("rotary", **SHAPES["rotary"]))
+    assert "masked attention" not in blocks(relative) and "add" not in " ".join(blocks(bare))
+
+
+def blocks(path):
+    return {name.strip() for name in re.split(r"│|  +|\n", drawn(whole, path, cursor=0))}
+
+
+def test_the_lessons_say_when_the_embeddings_had_a_head_start(untrained):
+    for counted in (True, False):
+        path = untrained(f"start-{counted}", word_alignment_start=counted)
+        for lesson in (embeddings, cross_attention):
+            assert ("A head start" in " ".join(drawn(lesson, path).split())) == counted
+
+
+def test_a_trace_ends_in_the_probabilities_that_the_model_translates_by(shaped):
+    translator, analysis = shaped
+    logits = torch.from_numpy(trace(translator.model, analysis.xray.sentence).logits)
+    np.testing.assert_allclose(logits.log_softmax(-1), analysis.xray.log_probs, atol=1e-4)
+
+
+def test_a_cross_query_is_named_for_the_token_that_was_fed_in(untrained):
+    analysis = analyse(Translator.load(untrained("plain")), PAIR)
+    figure = worked_cell(MapView(analysis, MapId("cross", 0, 0)).at(2, 4), Canvas(76, 18))
+    assert figure.lines[0].plain.startswith("query el ")
+    assert figure.title.endswith("el looks at book, to write libro")
+
+
+@pytest.mark.parametrize("ascii_only", [False, True])
+def test_a_line_runs_from_a_word_to_each_that_it_looks_at(untrained, ascii_only):
+    view = MapView(analyse(Translator.load(untrained("plain")), PAIR), MapId("cross", 0, 0), row=1)
+    view.map.weights[:] = 0
+    view.map.weights[1, [0, 4]] = 0.25, 0.75
+    lines = [line.plain for line in word_lines(view, Canvas(76, 7, ascii_only)).lines]
+    first = len("quiero ")
+    last = lines[0].index("  25% i") - 1
+    assert "75% book" in lines[4]
+    assert [y for y, line in enumerate(lines) if line[first] != " "] == [1]
+    assert [y for y, line in enumerate(lines) if line[last] != " "] == [0, 4]
+
+
+def test_column_labels_stand_on_one_line_and_a_saved_map_has_its_percentages(untrained):
+    translator = Translator.load(untrained("roomy", max_length=20))
+    line = "My brother does not read the long letters in the morning."
+    view = MapView(analyse(translator, Question(line)), MapId("encoder", 0, 0)).at(0, 1)
+    for width in (40, 76, 120):
+        figure = big_map(view, Canvas(width, 20))
+        assert min(box.y for box in figure.spots.values()) == 1
+        assert "brot" in figure.lines[0].plain
+    saved = saved_map(view, "roomy", Canvas(40, 5)).text.plain
+    assert "morning" in saved.split("\n")[3] and "[" not in saved
+    assert all(f"{row.max():.0%}" in saved for row in view.map.weights)
 
 
 def test_the_scaling_step_adds_up_as_it_is_written(shaped):
@@ -144,17 +203,7 @@ def test_a_map_too_large_for_its_pane_keeps_the_cursor_in_view(untrained):
         assert "rows" in figure.caption and "columns" in figure.caption
 
 
-def test_rewiring_for_a_lesson_measures_both_ways_and_leaves_the_model_as_it_was(untrained):
-    model, ids = Translator.load(untrained("plain")).model, [4, 5, 6, 2]
-    source = Tokens.padded([ids], torch.device("cpu"))
-    before = model.encode(source)
-    preln, fg = activation_sizes(model, ids, "preln"), activation_sizes(model, ids, "fg")
-    np.testing.assert_allclose(fg[1:], 1, atol=1e-3)  # its norms' gains are still 1
-    assert (preln[-1] > preln[0]).all()
-    assert torch.equal(model.encode(source), before)
-
-
-def test_a_residual_wrapper_of_ones_own_is_measured_only_as_it_is_wired():
+def test_a_residual_wrapper_of_ones_own_is_measured_as_it_is_wired():
     class Halved(torch.nn.Module):
         def __init__(self, config, sublayer, norm):
             super().__init__()
@@ -163,16 +212,15 @@ def test_a_residual_wrapper_of_ones_own_is_measured_only_as_it_is_wired():
             return x / 2
 
     model = Transformer(Config.of({}).model, VocabularySizes(9, 9), Parts(Residual=Halved)).eval()
-    sizes = activation_sizes(model, [4, 5, 2], "preln")
+    sizes = activation_sizes(model, Sentence("", "", 0.0, [4, 5, 2], [6, 2]))
     np.testing.assert_allclose(sizes[1:], sizes[:-1] / 2)
-    assert activation_sizes(model, [4, 5, 2], "fg") is None
 
 
 def test_the_lessons_loss_and_last_beam_are_the_models_own(trained):
     translator = Translator.load(trained("preln").path)
     analysis, canvas = analyse(translator, Question(PAIR.text)), Canvas(120, 13)
     losses, beam = (each.measure(translator, analysis, 0) for each in (masks, cross_attention))
-    mean = re.search(r"Mean loss (\S+)", losses.draw(0, canvas).text.plain)[1]
+    mean = re.search(r"Mean loss (\S+)\. ", losses.draw(0, canvas).text.plain)[1]
     assert math.isclose(float(mean), -analysis.usual.score, abs_tol=1e-3)
     assert f"* {analysis.usual.text} </s>" in beam.draw(beam.positions - 1, canvas).text.plain
 

@@ -32,7 +32,7 @@ def test_explorer(drive, untrained, snapshot, size):
     async def script(driver):
         driver.screen.other_model = untrained("second", arch="fg")
         await driver.press("right")
-        for key in "15" if size == "160x48" else "12345":
+        for key in "156" if size == "160x48" else "123456":
             await driver.press(key)
             assert picture(driver) == snapshot(name=key)
 
@@ -42,7 +42,7 @@ def test_explorer(drive, untrained, snapshot, size):
 @pytest.mark.parametrize("size", SIZES)
 def test_lessons(drive, untrained, snapshot, size):
     async def script(driver):
-        for key in "12345678":
+        for key in [*"0123456789", "plus"]:
             await driver.press(key, "right")
             assert picture(driver) == snapshot(name=key)
 

@@ -42,7 +42,7 @@ def lessons(
         os.environ[FOLDER_VARIABLE] = str(source)
     if (folder := teachers_folder()) and not any((folder / name).is_file() for name in FILES):
         raise UserError(
-            f"{folder} has no lesson file, such as {FILES[0]}. "
+            f"{folder} has no lesson file, such as {FILES[1]}. "
             "Make them with `attentui lessons --copy-to FOLDER`."
         )
     runs, model = find_models([name] if name else [], langs, runs_dir)

@@ -44,14 +44,14 @@ def attention_map(
     margin = widest(rows)
     columns = [label(word, width - margin - 1) for word in map.columns]
     widths = [max(cell_len(word), _NARROWEST_COLUMN) for word in columns]
-    bands = list(_bands(widths, width - margin))
+    parts = list(bands(widths, width - margin))
     lines = []
-    for band in bands:
+    for band in parts:
         heading = "".join(f" {set_cell_size(columns[i], widths[i])}" for i in band)
         lines.append(Text(" " * margin + heading, "bold"))
         weights = map.weights[:, band.start : band.stop]
         looking = (weights.max(axis=1) >= THRESHOLDS[0]).nonzero()[0].tolist()
-        for row in looking if len(bands) > 1 else range(len(rows)):
+        for row in looking if len(parts) > 1 else range(len(rows)):
             cells = [cell(float(map.weights[row, i]), widths[i], canvas) for i in band]
             lines.append(Text(" ").join([Text(padded(rows[row], margin, right=True)), *cells]))
         lines.append(Text())
@@ -60,7 +60,8 @@ def attention_map(
     return Text("\n", no_wrap=True, overflow="crop").join(lines[:-1])
 
 
-def _bands(widths: Sequence[int], room: int) -> Iterator[range]:
+def bands(widths: Sequence[int], room: int) -> Iterator[range]:
+    """Runs of columns that fit in `room`, with a space for each."""
     start = used = 0
     for index, width in enumerate(widths):
         if used + width + 1 > room and index > start:

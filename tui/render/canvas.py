@@ -10,6 +10,7 @@ from tui.render.colours import series_colour
 from tui.safe_text import printable
 
 _CONSOLE = Console()
+_BOXES_IN_ASCII = str.maketrans("─│├┌┐└┘┬┴", "-|+++++++")
 
 
 class Canvas(NamedTuple):
@@ -35,6 +36,10 @@ class Canvas(NamedTuple):
         width = self.width if width is None else width
         height = self.height if height is None else height
         return self._replace(width=max(1, width), height=max(1, height))
+
+    def boxes(self, diagram: str) -> str:
+        """A diagram of box-drawing characters, in those that may be used."""
+        return diagram.translate(_BOXES_IN_ASCII) if self.ascii_only else diagram
 
     def wrapped(self, text: Text | str, lead: Text | str = "", style: str = "") -> Text:
         """The text after `lead`, folded to the width with a hanging indent."""

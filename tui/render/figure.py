@@ -93,14 +93,14 @@ def beside(*columns: Part, gap: int = 2) -> Figure:
     return whole
 
 
-def flowed(figures: Sequence[Figure], width: int, gap: int = 2) -> Figure:
+def flowed(figures: Sequence[Figure], width: int, gap: int = 2, row_gap: int = 1) -> Figure:
     """Side by side, going on below when the width runs out."""
     rows: list[list[Figure]] = [[]]
     for figure in figures:
         if rows[-1] and sum(each.width + gap for each in rows[-1]) + figure.width > width:
             rows.append([])
         rows[-1].append(figure)
-    return stacked(*(beside(*row, gap=gap) for row in rows), gap=1)
+    return stacked(*(beside(*row, gap=gap) for row in rows), gap=row_gap)
 
 
 def _take_spots(whole: Figure, part: Figure, x: int, y: int) -> None:

@@ -1,7 +1,7 @@
 """Matrices as small pictures: two coloured pixels a character, or one shade without colour."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,6 +14,7 @@ from rich.text import Span, Text
 from tui.render.attention_map import shade
 from tui.render.canvas import Canvas
 from tui.render.colours import series_colour, weight_colour
+from tui.render.figure import padded, widest
 
 Matrix = NDArray[np.floating[Any]]
 
@@ -42,6 +43,31 @@ def strips(vectors: Matrix, canvas: Canvas, top: float | None = None) -> list[Te
     shown = vectors[:, : canvas.width] / (top or 2 * float(vectors.std()) or 1.0)
     shown = shown.repeat(min(3, canvas.width // shown.shape[1]), axis=1)
     return picture(shown if canvas.plain else shown.repeat(2, axis=0), canvas, signed=True)
+
+
+def vector_rows(
+    names: Sequence[str], vectors: Iterable[Matrix], canvas: Canvas, margin: int = 0
+) -> list[Text]:
+    """Each vector's name, its first numbers, and then its channels in colour."""
+    margin = max(margin, widest(names) + 1)
+    count = max(2, (canvas.width - margin) // 18)
+    room = canvas.sized(canvas.width - margin - 6 * count - 4)
+    return [
+        Text.assemble(
+            (padded(name, margin), "bold"),
+            "".join(f"{_five_wide(number)} " for number in vector[:count]),
+            ("... ", "dim"),
+            strips(vector[None], room)[0],
+        )
+        for name, vector in zip(names, vectors, strict=True)
+    ]
+
+
+def _five_wide(number: float) -> str:
+    shown = (f"{number:+z5.{places}f}" for places in (2, 1, 0))
+    return next(
+        (text for text in shown if len(text) == 5), f"{number:+.0e}".replace("e+0", "e").rjust(5)
+    )
 
 
 def tile(weight: float, light: bool) -> Style:

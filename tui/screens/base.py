@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from textual import events
 from textual.screen import Screen
@@ -17,6 +17,8 @@ BACKGROUND = "background"  # keys wait for every worker whose group does not beg
 
 
 class BaseScreen(Screen[Result]):
+    UNBOUND_KEYS: ClassVar[dict[str, str]] = {}  # for the help: what its widgets' keys do
+
     def holds(self, event: events.Key | events.Paste) -> bool:
         """Whether this key must wait, because an earlier one has yet to take effect."""
         return any(not worker.group.startswith(BACKGROUND) for worker in self.workers)

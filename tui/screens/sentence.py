@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.command import SimpleCommand, SimpleProvider
 from textual.containers import Container
 from textual.worker import Worker
 
 from engine.analysis.live_model import short_name
 from engine.analysis.questions import Analysis, Question
 from engine.errors import UserError
+from tui.commands import one_of, parse
 from tui.render.entries import note
 from tui.render.figure import Drawing, Figure
 from tui.screens.base import BACKGROUND, BaseScreen, wait_briefly
 from tui.screens.chooser import ModelChooser
-from tui.screens.dialogs import Palette
+from tui.screens.dialogs import Palette, SaveChoices
 from tui.services.models import describe
 from tui.services.saving import KINDS, Kind, save_figure
 from tui.widgets.heading import Heading
@@ -49,14 +49,19 @@ class SentenceScreen(BaseScreen[None]):
     VERTICAL_BREAKPOINTS = [(0, "-flat"), (18, "-short"), (44, "-tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "Back"),
-        Binding("tab", "next_pane(1)", show=False),
+        Binding("tab", "next_pane(1)", "Next pane", show=False),
         Binding("shift+tab", "next_pane(-1)", show=False),
         Binding("backspace", "edit", "Edit the sentence", show=False),
-        Binding("ctrl+f", "app.perform('zoom')", "Fill"),
-        Binding("ctrl+s", "save", "Save"),
-        Binding("ctrl+o", "choose_model", "Model"),
+        Binding("ctrl+f", "app.perform('zoom')", "Fill", tooltip="Fill the screen with the pane"),
+        Binding("ctrl+s", "save", "Save", tooltip="Save the pane as text or SVG"),
+        Binding("ctrl+o", "choose_model", "Model", tooltip="Choose another model"),
         Binding("equals_sign", "hold", "Hold or follow a training run's weights", show=False),
     ]
+    UNBOUND_KEYS: ClassVar[dict[str, str]] = {
+        "Letters": "Type a new sentence, or source => target",
+        "/": "Type a command, such as /attention or /lessons",
+        "Arrows": "Move about in the figure",
+    }
     PANES: ClassVar[Sequence[str]]  # their ids, in the order of Tab
 
     def __init__(
@@ -183,12 +188,28 @@ class SentenceScreen(BaseScreen[None]):
 
     def on_key(self, event: events.Key) -> None:
         character = event.character or ""
-        if (character.isalpha() or character in ("¿", "¡", '"')) and "+" not in event.key:
+        if (character.isalpha() or character in ("¿", "¡", '"', "/")) and "+" not in event.key:
             self._begin(character)
 
-    def on_input_submitted(self) -> None:
+    async def on_input_submitted(self) -> None:
+        line = self.heading.input.value
         self.action_show(self.pane)
-        self.ask(replace(Question.parse(self.heading.input.value), off=self.question.off))
+        if not line.startswith("/"):
+            self.ask(replace(Question.parse(line), off=self.question.off))
+            return
+        self.heading.write(self.question.line)
+        with self.reporting():
+            command, argument = parse(line)
+            if command.name in ("model", "open") and not argument:
+                self.action_choose_model()
+            elif command.name == "model":
+                self.chooser.open([argument], self.use_model)
+            elif command.name == "save":
+                self._save(one_of(argument, KINDS, "save"), "")
+            else:
+                if command.owner != "app":  # it acts on the main screen, and answers there
+                    self.dismiss()
+                await self.app.run_action(f"perform({command.name!r}, {argument!r})")
 
     def on_paste(self, event: events.Paste) -> None:
         self._begin(" ".join(event.text.split()))
@@ -225,14 +246,13 @@ class SentenceScreen(BaseScreen[None]):
             self.dismiss()
 
     def action_save(self) -> None:
-        kinds = zip(("Text", "SVG"), KINDS, strict=True)
-        commands = [SimpleCommand(name, partial(self._save, kind)) for name, kind in kinds]
-        provider: Any = SimpleProvider(self, [*commands])  # as Textual's search_commands does
-        self.app.push_screen(Palette([provider], placeholder="Save this figure as..."))
+        provider: Any = SaveChoices(self, self._save)  # Textual's types leave out instances
+        hint = "Save this figure: choose a kind, or type a name"
+        self.app.push_screen(Palette([provider], placeholder=hint))
 
-    def _save(self, kind: Kind) -> None:
+    def _save(self, kind: Kind, name: str) -> None:
         if saved := self.figure_to_save(colourless=kind == "txt"):
-            name, figure = saved
-            save_figure(self.app, figure, f"{short_name(self.model)} {name}", kind)
+            subject, figure = saved
+            save_figure(self.app, figure, name or f"{short_name(self.model)} {subject}", kind)
         else:
             self.notify("There is no figure to save yet.")

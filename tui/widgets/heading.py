@@ -10,7 +10,7 @@ from textual.widgets import Input, Static
 
 from engine.analysis.questions import Analysis
 from tui.render.canvas import Canvas
-from tui.render.figure import CHOSEN, Box, Drawing, Figure, beside
+from tui.render.figure import CHOSEN, Box, Drawing, Figure, beside, flowed
 from tui.safe_text import printable
 from tui.widgets.figure_view import FigureView
 
@@ -40,7 +40,7 @@ class Heading(VerticalGroup):
         yield from (self._translation, self._notices)
 
     async def on_click(self, event: events.Click) -> None:
-        if event.widget is self._top and (action := self._top.figure.spot_at(event.x, 0)):
+        if event.widget is self._top and (action := self._top.figure.spot_at(event.x, event.y)):
             await self.screen.run_action(str(action))
 
     def select(self, action: str) -> None:
@@ -84,11 +84,25 @@ class Heading(VerticalGroup):
         )
 
     def _draw_top(self, canvas: Canvas) -> Figure:
-        tabs = []
-        for action, name in self._tabs.items():
-            style = f"{CHOSEN} {canvas.tone('primary')}" if action == self._selected else ""
-            tabs.append(Figure([Text(f" {name} ", style)], {action: Box(0, 0, len(name) + 2, 1)}))
-        model, room = Text(printable(self._model)), canvas.width - beside(*tabs, gap=0).width - 2
+        """The tabs and then the model, on one line or two. If need be, only one tab is named."""
+        model = Text(printable(self._model))
+        tabs = [self._tab(action, name, canvas) for action, name in self._tabs.items()]
+        rows = flowed(
+            tabs, canvas.width - 1, gap=int(canvas.width > 80 or len(tabs) > 6), row_gap=0
+        )
+        if len(rows.lines) > (1 if self.screen.has_class("-flat") else 2):
+            short = {a: n if a == self._selected else n.split()[0] for a, n in self._tabs.items()}
+            rows = beside(*(self._tab(*each, canvas) for each in short.items()), gap=0)
+        last = rows.lines[-1]
+        room = canvas.width - last.cell_len - 2
         model.truncate(max(1, room), overflow="ellipsis")
         model.pad_left(1 + room - model.cell_len)
-        return beside(*tabs, model, gap=0)
+        rows.lines[-1] = last + model
+        return rows
+
+    def _tab(self, action: str, name: str, canvas: Canvas) -> Figure:
+        number, space, words = name.partition(" ")
+        text = Text.assemble(" ", (number, f"bold {canvas.tone('primary')}"), space, words)
+        if action == self._selected:
+            text = Text.assemble(" ", (name, f"{CHOSEN} {canvas.tone('primary')}"))
+        return Figure([text], {action: Box(0, 0, text.cell_len, 1)})

@@ -1,9 +1,8 @@
 """A map that fills its pane, with a cursor. One too large is shown a page at a time."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from rich.cells import cell_len
 from rich.style import Style
@@ -11,7 +10,7 @@ from rich.text import Text
 
 from engine.analysis.map_view import MapView
 from engine.decoding.results import AttentionMap
-from tui.render.attention_map import THRESHOLDS, attention_map, cell, legend
+from tui.render.attention_map import THRESHOLDS, attention_map, bands, cell, legend
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Box, Figure, label, page, stacked, widest
 from tui.render.heat_map import tile
@@ -19,20 +18,24 @@ from tui.safe_text import printable
 
 _NARROWEST = 4  # a column; it must hold "99%"
 _TALLEST = 5
-_HEADING_LINES = 3
+_ANY_WIDTH = 10**6
+_LABEL_LIMITS = 16, 10, 8, 7, 6, 5  # a column's label is cut no shorter than it must be
 
 
 def big_map(view: MapView, canvas: Canvas, rows_beside: int = 0) -> Figure:
     """Spots are (row, column). `rows_beside` keeps rows as tall as those of a neighbouring map."""
     names = [label(word, max(4, min(16, canvas.width // 4))) for word in view.map.rows]
     margin, count = widest(names) + 1, len(view.map.columns)
-    columns = page(count, (canvas.width - margin) // _NARROWEST, view.column)
-    words = [label(view.map.columns[column]) for column in columns]
+    columns, words = _columns(view, canvas.width - margin)
     tall = max(1, min(_TALLEST, (canvas.height - 1) // max(len(names), rows_beside)))
     widths = _widths(words, canvas.width - margin, liked=max(widest(words), 3 * tall) + 1)
     starts = list(accumulate(widths, initial=margin))
 
-    lines = _headings(words, starts, view.column - columns.start, canvas.width)
+    lines = [Text(" " * margin)]
+    for column, word, width in zip(columns, words, widths, strict=True):
+        left = (width - cell_len(word)) // 2
+        lines[0].append(" " * left).append(word, CHOSEN if column == view.column else "bold")
+        lines[0].append(" " * (width - left - cell_len(word)))
     tall = max(1, min(tall, min(widths) // 2, (canvas.height - len(lines)) // len(names)))
     rows = page(len(names), canvas.height - len(lines), view.row)
     title = view.place.name + (" (off)" if view.off else "")
@@ -58,6 +61,7 @@ def describe_cell(view: MapView) -> str:
     row, column = label(view.map.rows[view.row]), label(view.map.columns[view.column])
     if not view.visible[view.row, view.column]:
         return f"{row} may not look at {column}: masked"
+    row = f"To write {row}, it" if view.place.kind == "cross" else row
     return f"{row} looks at {column}: {view.map.weights[view.row, view.column]:.3f}"
 
 
@@ -79,22 +83,39 @@ def saved_map(view: MapView, model: str, canvas: Canvas) -> Figure:
         Text(printable(f"{sentence.source} => {sentence.text}"), "bold"),
         Text(f"{view.place.name}; {model}", "dim"),
     ]
+    if not canvas.colourless:
+        no_cursor = replace(view, row=-1, column=-1)
+        room = canvas._replace(ascii_only=False).sized(_ANY_WIDTH, len(view.map.rows) + 1)
+        return stacked(about, big_map(no_cursor, room), gap=1)
     rows, columns = (
         [label(word, 40) for word in side] for side in (view.map.rows, view.map.columns)
     )
-    width = 41 * (len(columns) + 2)
     whole = AttentionMap(rows, columns, view.map.weights)
-    drawn = attention_map(whole, width, ascii_only=canvas.ascii_only, light=canvas.light)
+    drawn = attention_map(whole, _ANY_WIDTH, ascii_only=canvas.ascii_only)
     return stacked(about, drawn, legend(canvas), gap=1)
 
 
+def _columns(view: MapView, room: int) -> tuple[range, list[str]]:
+    """Those to show, and their labels: all if they fit, or else the page that has the cursor."""
+    for limit in _LABEL_LIMITS:
+        words = [label(word, limit) for word in view.map.columns]
+        if sum(_fitting(words)) <= room:
+            return range(len(words)), words
+    words = [label(word, min(10, room - 1)) for word in view.map.columns]
+    shown = next(
+        band for band in bands([w - 1 for w in _fitting(words)], room) if view.column in band
+    )
+    return shown, words[shown.start : shown.stop]
+
+
 def _widths(words: list[str], room: int, liked: int) -> list[int]:
-    """Column widths that hold every word if there is room, and else equal widths."""
-    for least in range(liked, _NARROWEST - 1, -1):
-        widths = [max(least, cell_len(word) + 1) for word in words]
-        if sum(widths) <= room:
-            return widths
-    return [max(_NARROWEST, room // len(words))] * len(words)
+    """Column widths that hold every word, and are as even as the room allows."""
+    choices = (_fitting(words, least) for least in range(liked, _NARROWEST, -1))
+    return next((widths for widths in choices if sum(widths) <= room), _fitting(words))
+
+
+def _fitting(words: list[str], least: int = _NARROWEST) -> list[int]:
+    return [max(least, cell_len(word) + 1) for word in words]
 
 
 def _cell(
@@ -112,17 +133,3 @@ def _cell(
         shaded = cell(weight, width - 1, canvas)
         return f"{shaded.plain} ", shaded.style
     return (number if weight >= THRESHOLDS[0] else "").center(width), tile(weight, canvas.light)
-
-
-def _headings(words: list[str], starts: list[int], chosen: int, end: int) -> list[Text]:
-    """Labels wider than their columns are staggered over several lines."""
-    columns = list(zip(words, pairwise(starts), strict=True))
-    spans = [math.ceil((cell_len(word) + 1) / (stop - start)) for word, (start, stop) in columns]
-    lines = [Text() for _ in range(min(_HEADING_LINES, max(spans)))]
-    for index, (word, (start, stop)) in enumerate(columns):
-        word = label(word, min(len(lines) * (stop - start) - 1, end - start))
-        indent = (stop - start - cell_len(word)) // 2 if len(lines) == 1 else 0
-        line = lines[index % len(lines)]
-        line.append(" " * (start + indent - line.cell_len))
-        line.append(word, CHOSEN if index == chosen else "bold")
-    return lines

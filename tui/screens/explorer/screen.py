@@ -19,6 +19,7 @@ from tui.render.figure import Drawing, Figure, beside
 from tui.screens.chooser import ModelChooser
 from tui.screens.explorer.alternatives import beam_list, runners_up, word_table
 from tui.screens.explorer.big_map import big_map, captioned_map, describe_cell, saved_map
+from tui.screens.explorer.lines import word_lines
 from tui.screens.explorer.overview import overview
 from tui.screens.explorer.worked_cell import worked_cell
 from tui.screens.sentence import SentenceScreen, model_line
@@ -30,6 +31,7 @@ _TABS = {
     "cell": ("Cell", "Work the chosen cell through"),
     "words": ("Words", "See each word's runners-up, and the beam"),
     "other": ("Compare", "Compare with another model"),
+    "lines": ("Lines", "See the chosen map as lines between words"),
 }
 _TITLES = {
     "heads": "Every layer and head",
@@ -38,22 +40,23 @@ _TITLES = {
     "words": "Words: Enter on a runner-up decodes on from it",
     "beam": "The beam's best: Enter studies one",
     "other": "Another model",
+    "lines": "Lines",
 }
 
 
 class ExplorerScreen(SentenceScreen):
-    PANES = ("heads", "map", "cell", "words", "beam")
+    PANES = ("heads", "map", "cell", "words", "beam", "lines")
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
             Binding(str(number), f"show('{pane}')", purpose, show=False)
             for number, (pane, (_, purpose)) in enumerate(_TABS.items(), 1)
         ),
-        Binding("enter", "open", show=False),
+        Binding("enter", "open", "Open the chosen map, cell, runner-up or translation", show=False),
         Binding("left_square_bracket", "next_map(-1)", "Previous head", show=False),
         Binding("right_square_bracket", "next_map(1)", "Next head"),
-        Binding("space", "switch", "Off/on"),
-        Binding("0", "reset", "Reset"),
-        Binding("minus", "subwords", "Subwords"),
+        Binding("space", "switch", "Off/on", tooltip="Switch the head off or on"),
+        Binding("0", "reset", "Reset", tooltip="All heads on, and the model's own translation"),
+        Binding("minus", "subwords", "Subwords", tooltip="Subwords, or whole words"),
     ]
 
     def __init__(self, model: str, line: str, chooser: ModelChooser) -> None:
@@ -66,7 +69,7 @@ class ExplorerScreen(SentenceScreen):
         self._word, self._rank = (0, 0), 0  # the cursors among the words and in the beam
 
     def compose_panes(self) -> ComposeResult:
-        yield from (self.panes[name] for name in ("heads", "map", "other", "cell"))
+        yield from (self.panes[name] for name in ("heads", "map", "lines", "other", "cell"))
         yield Container(self.panes["words"], self.panes["beam"], id="choices")
 
     @property
@@ -116,6 +119,7 @@ class ExplorerScreen(SentenceScreen):
         if fresh:
             self._show_choices(view)
         panes["cell"].show(partial(worked_cell, view))
+        panes["lines"].show(partial(word_lines, view))
         if self.comparing:
             self._show_both(view)
         else:
@@ -172,6 +176,10 @@ class ExplorerScreen(SentenceScreen):
         match event.pane.id:
             case "map" | "other":
                 self.select(view.at(view.row + event.down, view.column + event.right))
+            case "lines" if event.down:
+                self.select(view.at_strongest(view.row + event.down))
+            case "lines":
+                self.select(view.at(view.row, view.column + event.right))
             case "cell":  # its table has a line for each of the map's columns
                 self.select(view.at(view.row + event.right, view.column + event.down))
             case _:
@@ -184,7 +192,7 @@ class ExplorerScreen(SentenceScreen):
             pane.set_caption()
         elif event.clicked:
             self._choose(self.view, pane, spot)
-            if pane.id != "map":
+            if pane.id not in ("map", "lines"):
                 self._open(self.view, pane.id)
         elif pane.id == "map":
             pane.set_caption(describe_cell(self.view.at(*cast("tuple[int, int]", spot))))
@@ -193,7 +201,7 @@ class ExplorerScreen(SentenceScreen):
         match pane.id, spot:
             case "heads", MapId() as place:
                 self.select(view.changed(place=place).at_strongest(view.row))
-            case "map" | "other", (int(row), int(column)):
+            case "map" | "other" | "lines", (int(row), int(column)):
                 self.select(view.at(row, column))
             case "words", (int(row), int(place)):
                 self._word = row, place
@@ -220,7 +228,7 @@ class ExplorerScreen(SentenceScreen):
     def _open(self, view: MapView, pane: str | None) -> None:
         """Enter: open the chosen map, work through the chosen cell, or steer the translation."""
         asked = view.analysis.question
-        if pane in ("heads", "map"):
+        if pane in ("heads", "map", "lines"):
             self.action_show("map" if pane == "heads" else "cell")
         elif pane == "beam":
             self._steer(replace(asked, rank=self._rank))
@@ -269,6 +277,6 @@ class ExplorerScreen(SentenceScreen):
         if self.pane not in ("map", "other"):
             return self.pane, pane.titled(colourless)
         shown = self._compared(view) if self.comparing else [(self.model, view)]
-        canvas = pane.canvas(pane.size.width)
+        canvas = pane.canvas(pane.size.width)._replace(colourless=colourless)
         maps = [saved_map(v, model_line(model, v.analysis), canvas) for model, v in shown]
         return view.place.name, beside(*maps, gap=4)

@@ -10,7 +10,7 @@ from engine.analysis.worked_attention import WorkedRow, work_out
 from tui.render.bars import bar
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Figure, label, padded, page, widest
-from tui.render.heat_map import Matrix, strips
+from tui.render.heat_map import strips, vector_rows
 
 _STEP = 12  # the width of a step's name
 
@@ -18,10 +18,10 @@ _STEP = 12  # the width of a step's name
 def worked_cell(view: MapView, canvas: Canvas) -> Figure:
     head, query, key = view.strongest_pair()
     layer, working = view.layer, work_out(view.layer, head, query)
-    looking, found = label(layer.rows.tokens[query]), label(layer.columns.tokens[key])
+    looking, found = label(layer.fed[query]), label(layer.columns.tokens[key])
     vectors = layer.query[head, query], layer.key[head, query, key], layer.value[head, query, key]
     names = [f"query {looking}", f"key   {found}", f"value {found}"]
-    lines = _vectors(names, np.stack(vectors), canvas)
+    lines = vector_rows(names, vectors, canvas, _STEP)
     gap = [Text()] * (canvas.height >= 12 + len(working.weights))
     lines += [*gap, *_steps(view, working, head, query, key, canvas), *gap]
     lines += _table(view, working, query, key, canvas.sized(height=canvas.height - len(lines)))
@@ -29,24 +29,9 @@ def worked_cell(view: MapView, canvas: Canvas) -> Figure:
     caption = ""
     if abs(working.weights[key] - view.map.weights[view.row, view.column]) > 5e-4:
         caption = "The strongest of the heads and subwords in this cell"
-    title = f"{view.place._replace(head=head).name}: {looking} looks at {found}"
+    purpose = f", to write {label(layer.rows.tokens[query])}" * (view.place.kind == "cross")
+    title = f"{view.place._replace(head=head).name}: {looking} looks at {found}{purpose}"
     return Figure(lines, title=title, caption=caption)
-
-
-def _vectors(names: list[str], vectors: Matrix, canvas: Canvas) -> list[Text]:
-    """The first numbers of each, and then its channels in colour."""
-    margin = max(_STEP, widest(names) + 1)
-    count = max(1, (canvas.width - margin) // 18)
-    room = canvas.width - margin - 6 * count - 4
-    return [
-        Text.assemble(
-            (padded(name, margin), "bold"),
-            "".join(f"{number:+.2f} " for number in vector[:count]),
-            ("... ", "dim"),
-            strips(vector[None], canvas.sized(room))[0],
-        )
-        for name, vector in zip(names, vectors, strict=True)
-    ]
 
 
 def _steps(

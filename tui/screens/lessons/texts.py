@@ -19,6 +19,7 @@ BUNDLED = Path(__file__).with_name("text")
 FILES = sorted(
     (path.name for path in BUNDLED.glob("*.md")), key=lambda name: int(name.partition("-")[0])
 )
+_TAB_NAMES = {"cross-attention": "Cross", "fg-and-preln": "Norms"}  # others go by their file's
 FOLDER_VARIABLE = "ATTENTUI_LESSONS"
 
 _LARGEST_FILE = 50_000  # bytes
@@ -33,6 +34,12 @@ class Lesson(NamedTuple):
         """The names such as `engine.model.tokens.causal_mask` in its text."""
         return list(dict.fromkeys(re.findall(r"`(engine(?:\.\w+)+)`", self.body)))
 
+    @property
+    def question(self) -> str:
+        """What follows the heading "Question", if there is one."""
+        _, *after = re.split(r"^#+ Question *$", self.body, flags=re.MULTILINE)
+        return after[-1].strip() if after else ""
+
 
 class Source(NamedTuple):
     place: str  # such as "engine/model/tokens.py:42"
@@ -40,8 +47,8 @@ class Source(NamedTuple):
 
 
 def read_lesson(number: int, folder: Path | None) -> Lesson:
-    """From the teacher's folder if it has this lesson's file. Lessons count from 1."""
-    name = FILES[number - 1]
+    """From the teacher's folder if it has this lesson's file. Lessons count from 0."""
+    name = FILES[number]
     path = folder / name if folder and (folder / name).is_file() else BUNDLED / name
     if path.stat().st_size > _LARGEST_FILE:
         raise UserError(f"{path} is over the limit of {_LARGEST_FILE:,} bytes. Shorten it.")
@@ -50,7 +57,17 @@ def read_lesson(number: int, folder: Path | None) -> Lesson:
     first, _, rest = text.partition("\n")
     if first.startswith("# "):
         return Lesson(first[2:].strip(), rest.strip())
-    return Lesson(path.stem.partition("-")[2].replace("-", " ").capitalize(), text)
+    return Lesson(topic(name).replace("-", " ").capitalize(), text)
+
+
+def topic(file: str) -> str:
+    """Such as "cross-attention"."""
+    return file.removesuffix(".md").partition("-")[2]
+
+
+def tab_name(number: int) -> str:
+    name = topic(FILES[number])
+    return f"{number} {_TAB_NAMES.get(name, name.capitalize())}"
 
 
 def teachers_folder() -> Path | None:

@@ -1,6 +1,8 @@
 """The cross-attention map, beside the beam as it grows."""
 
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 from rich.text import Text
 
@@ -9,11 +11,12 @@ from engine.analysis.probes import beam_trace
 from engine.analysis.questions import Analysis
 from engine.decoding.results import DEFAULT_BEAM
 from engine.decoding.translator import Translator
+from engine.text.special_tokens import SPECIAL_TOKENS
 from tui.render.canvas import Canvas
-from tui.render.figure import Figure, beside, stacked, widest
+from tui.render.figure import Figure, beside, label, stacked, widest
 from tui.safe_text import printable
 from tui.screens.explorer.big_map import big_map
-from tui.screens.lessons.figures import LessonFigure
+from tui.screens.lessons.figures import LessonFigure, head_start, with_finding
 
 
 def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
@@ -31,13 +34,38 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
             lines.append(Text.assemble(*line))
         return lines
 
-    def draw(cursor: int, canvas: Canvas) -> Figure:
+    def both(cursor: int, canvas: Canvas) -> Figure:
         step, view = min(cursor, len(beams) - 1), start.at_strongest(cursor)
-        half = canvas.sized(min(canvas.width * 4 // 9, max(24, longest + 13)))
+        half = canvas.sized(min(canvas.width * 2 // 5, max(24, longest + 13)))
         count = max(1, (canvas.height - 1) // (DEFAULT_BEAM + 2))
         shown = [listing(i, half) for i in range(max(0, step + 1 - count), step + 1)]
         steps = stacked(*shown, [Text("* leads to the winner", "dim")], gap=1)
         drawn = big_map(view, canvas.sized(canvas.width - half.width - 2))
         return replace(beside(drawn, steps), title=drawn.title)
 
+    finding = f"{_bend(start)} {head_start(translator)}".strip()
+
+    def draw(cursor: int, canvas: Canvas) -> Figure:
+        return with_finding(partial(both, cursor), finding, canvas)
+
     return LessonFigure(draw, max(len(beams), len(start.map.rows)), "Left, Right: step   [ ]: head")
+
+
+def _bend(view: MapView) -> str:
+    """The clearest place where the rows' strongest cells step back, among the words."""
+    rows, columns = view.map.rows, view.map.columns
+
+    def is_word(token: str) -> bool:
+        return any(map(str.isalnum, token)) and token not in SPECIAL_TOKENS
+
+    cells = [(row, view.at_strongest(row).column) for row in range(len(rows))]
+    cells = [
+        (row, column) for row, column in cells if is_word(rows[row]) and is_word(columns[column])
+    ]
+    if back := [pair for pair in pairwise(cells) if pair[1][1] < pair[0][1]]:
+        clearest = max(back, key=lambda pair: min(view.map.weights[cell] for cell in pair))
+        one, other = (f"{label(columns[c])} for {label(rows[r])}" for r, c in clearest)
+        return f"The line bends: it looks at {one}, then back at {other}."
+    if len({column for _, column in cells}) < 2:
+        return "This map draws no line: it does not move from word to word."
+    return "The line does not bend: this map takes the source's words in order."

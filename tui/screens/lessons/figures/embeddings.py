@@ -1,5 +1,8 @@
 """Each token's vector, the signal of its position, and their sum."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from rich.text import Text
 
@@ -9,7 +12,7 @@ from engine.decoding.translator import Translator
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Box, Figure, beside, label, padded, page, stacked, widest
 from tui.render.heat_map import Matrix, picture, sign_legend, strips
-from tui.screens.lessons.figures import LessonFigure
+from tui.screens.lessons.figures import LessonFigure, head_start, with_finding
 
 _INSTEAD = {
     "relative": "Instead, each head adds a learned bias to its scores, by how far apart two tokens "
@@ -19,40 +22,52 @@ _INSTEAD = {
 }
 
 
-def measure(translator: Translator, analysis: Analysis, _variant: int) -> LessonFigure:
+def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
     ids, vectors, signal, sinusoidal, neighbours = source_embeddings(
         translator, analysis.xray.sentence
     )
     pieces = translator.tokenizer.source.pieces
     names = [label(pieces[token], 12) for token in ids]
-    instead = _INSTEAD.get(analysis.config.model.positions, "")
+    channel, own = variant % vectors.shape[1], signal[: len(ids)]
 
-    def draw(cursor: int, canvas: Canvas) -> Figure:
+    def sums(cursor: int, canvas: Canvas) -> Figure:
         nearest = Text.assemble("Nearest to ", (names[cursor], "bold"), " by cosine:")
         for token, cosine in neighbours[cursor]:
             entry = Text.assemble(f"  {label(pieces[token])} ", (f"{cosine:.2f}", "dim"))
             if nearest.cell_len + entry.cell_len <= canvas.width:
                 nearest.append_text(entry)
-        own = signal[: len(ids)]
-        height = canvas.height // 2 + 1 if signal.any() else canvas.height - 4
-        rows = _sum_rows(names, vectors, own, cursor, canvas.sized(height=height))
-        above = stacked(rows, [nearest], gap=canvas.height > 20)
-        room = canvas.height - len(above.lines) - (canvas.height > 20)
-        below = Figure.of(canvas.wrapped(f"This model adds no position signal. {instead}"))
-        if signal.any():
-            below = _signal(signal, sinusoidal, cursor, canvas.sized(height=room))
-        figure = stacked(above, below, gap=canvas.height > 20)
-        figure.title = f"What the first layer is given: {vectors.shape[1]} numbers a token"
-        return figure
+        below = stacked(nearest, [canvas.wrapped(start, style="dim")] * bool(start))
+        rows = _sum_rows(
+            names, vectors, own, cursor, canvas.sized(height=canvas.height - len(below.lines))
+        )
+        figure = stacked(rows, below, gap=len(rows.lines) + len(below.lines) < canvas.height)
+        return replace(
+            figure, title=f"What the first layer is given: {vectors.shape[1]} numbers a token"
+        )
 
-    return LessonFigure(draw, len(ids), start=len(translator.tokenizer.source_prefix))
+    def draw(cursor: int, canvas: Canvas) -> Figure:
+        row, added = (round(float(each[cursor, channel]), 2) for each in (vectors, own))
+        finding = (
+            f"Channel {channel} of {names[cursor]}, at position {cursor}: "
+            f"embedding {row:z.2f} + position {added:z.2f} = {row + added:z.2f}"
+        )
+        if not signal.any():
+            instead = _INSTEAD.get(analysis.config.model.positions, "")
+            finding = f"This model adds no position signal. {instead}"
+        return with_finding(partial(sums, cursor), finding, canvas)
+
+    start, first = head_start(translator), len(translator.tokenizer.source_prefix)
+    if not signal.any():
+        return LessonFigure(draw, len(ids), start=first)
+    waves = partial(_signal, signal, sinusoidal)
+    return LessonFigure(draw, len(ids), "Left, Right: token   [ ]: channel", first, [waves])
 
 
 def _sum_rows(
     names: list[str], vectors: Matrix, signal: Matrix, cursor: int, canvas: Canvas
 ) -> Figure:
     margin, shown = widest(names), page(len(names), canvas.height - 1, cursor)
-    top = 2 * float((vectors + signal).std())
+    top = 1.25 * float((vectors + signal).std())
     labels = [Text(padded(names[i], margin, right=True), CHOSEN * (i == cursor)) for i in shown]
     columns = [Figure([Text(), *labels])]
     terms = {"embedding": vectors, "+ position": signal, "= input": vectors + signal}
@@ -60,7 +75,9 @@ def _sum_rows(
         terms = {"embedding = input": vectors}
     each = canvas.sized((canvas.width - margin) // len(terms) - 2)
     for title, term in terms.items():
-        drawn = strips(term[shown.start : shown.stop], each, top=1 if term is signal else top)
+        drawn = strips(
+            term[shown.start : shown.stop], each, top
+        )  # one scale, so the colours add up
         columns.append(Figure([Text(title, "bold"), *drawn]))
     figure = beside(*columns)
     figure.spots = {i: Box(0, y, canvas.width, 1) for y, i in enumerate(shown, 1)}
@@ -81,4 +98,4 @@ def _signal(signal: Matrix, sinusoidal: bool, position: int, canvas: Canvas) -> 
         here = start <= position < start + per_line
         number = f"p={position if here else start:<3}", CHOSEN if here else "dim"
         lines.append(Text.assemble(number, " ", line))
-    return Figure(lines)
+    return Figure(lines, title="Positions go down, and channels across")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -14,7 +15,7 @@ from engine.decoding.translator import Translator
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Figure, beside, label, padded, percent, stacked, widest
 from tui.screens.explorer.big_map import big_map
-from tui.screens.lessons.figures import LessonFigure
+from tui.screens.lessons.figures import LessonFigure, with_finding
 
 
 def measure(_translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
@@ -29,9 +30,12 @@ def measure(_translator: Translator, analysis: Analysis, variant: int) -> Lesson
     elif np.triu(start.visible, 1).any():
         hiding = "This model has no causal mask: each row can read its answer in the next column."
 
-    def draw(cursor: int, canvas: Canvas) -> Figure:
-        mean = sum(losses) / len(losses)
-        below = stacked(canvas.wrapped(hiding, style="dim"), Text(f"Mean loss {mean:.3f}", "bold"))
+    worst = int(np.argmax(losses))
+    hardest = f"{answers[worst]}, at {abs(losses[worst]):.2f}"
+    finding = f"Mean loss {np.mean(losses):.3f}. The hardest token is {hardest}."
+
+    def table(cursor: int, canvas: Canvas) -> Figure:
+        below = Figure.of(canvas.wrapped(hiding, style="dim"))
         room = canvas.sized(canvas.width - margin - 16, canvas.height - len(below.lines))
         drawn = big_map(start.at_strongest(cursor), room)
         column = [Text()] * len(drawn.lines)
@@ -46,5 +50,8 @@ def measure(_translator: Translator, analysis: Analysis, variant: int) -> Lesson
                 CHOSEN if row == cursor else "",
             )
         return replace(stacked(beside(drawn, column), below), title=drawn.title)
+
+    def draw(cursor: int, canvas: Canvas) -> Figure:
+        return with_finding(partial(table, cursor), finding, canvas)
 
     return LessonFigure(draw, len(answers), "Left, Right: token   [ ]: head")

@@ -7,13 +7,13 @@ from rich.text import Text
 
 from engine.analysis.questions import Analysis
 from engine.decoding.translator import Translator
-from engine.decoding.xray import Axis
-from engine.text.special_tokens import SPECIAL_TOKENS
+from engine.decoding.xray import TASK, Axis
+from engine.text.special_tokens import SPECIAL_TOKENS, UNKNOWN
 from engine.text.tokenizer import Vocabulary
 from engine.text.whole_words import WholeWords
 from tui.render.canvas import Canvas
 from tui.render.figure import CHOSEN, Figure, flowed, label, padded, stacked, widest
-from tui.screens.lessons.figures import LessonFigure
+from tui.screens.lessons.figures import LessonFigure, with_finding
 
 _SAMPLES = 40
 
@@ -37,12 +37,24 @@ def measure(translator: Translator, analysis: Analysis, _variant: int) -> Lesson
     pieces = tokenizer.source.pieces
     spread = np.linspace(len(SPECIAL_TOKENS), len(pieces) - 1, _SAMPLES).astype(int).tolist()
 
-    def draw(_cursor: int, canvas: Canvas) -> Figure:
+    words = [
+        (len(g), w)
+        for axis in axes
+        for w, g in zip(axis.words, axis.groups, strict=True)
+        if w != TASK
+    ]
+    cost, dearest = max(words)
+    finding = f"The word that costs most is {label(dearest, 24)}, with {cost} tokens."
+    finding = finding if cost > 1 else "Here every word is one token. Try a rarer one."
+    if unknown := sentence.source_ids.count(UNKNOWN):
+        finding = f"The vocabulary lacks {unknown} of these, and the model reads <unk> instead."
+
+    def draw(canvas: Canvas) -> Figure:
         parts = []
         for (verb, vocabulary, ids, prefix), axis in zip(sides, axes, strict=True):
-            words = len(axis.membership(marks=False)[0])
+            count = len(axis.membership(marks=False)[0])
             task = f", after {prefix} that name{'s' * (prefix == 1)} the task" * bool(prefix)
-            counts = f" {words} words and signs as {len(ids) - prefix} tokens{task}"
+            counts = f" {count} words and signs as {len(ids) - prefix} tokens{task}"
             heading = Text.assemble((verb, "bold"), counts)
             parts.append(stacked(canvas.wrapped(heading), _chips(vocabulary, ids, axis, canvas)))
         sample = [
@@ -50,11 +62,16 @@ def measure(translator: Translator, analysis: Analysis, _variant: int) -> Lesson
             for i in spread[:: 1 if canvas.height > 20 else 4]
         ]
         listed = [line for line in flowed(sample, canvas.width).lines if line]
+        listed = listed[: max(1, canvas.height - sum(len(p.lines) + 1 for p in parts) - 2)]
         figure = stacked(*parts, stacked(canvas.wrapped(f"{about}. A sample:"), listed), gap=1)
         figure.title = "Tokens, over their numbers"
         return figure
 
-    return LessonFigure(draw, 1, "The tokens of one word share a colour")
+    return LessonFigure(
+        lambda _, canvas: with_finding(draw, finding, canvas),
+        1,
+        "The tokens of one word share a colour",
+    )
 
 
 def _chips(vocabulary: Vocabulary, ids: Sequence[int], axis: Axis, canvas: Canvas) -> Figure:

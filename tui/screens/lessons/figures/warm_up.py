@@ -5,7 +5,7 @@ from importlib import import_module
 import numpy as np
 from rich.text import Text
 
-from engine.analysis.probes import untrained_gradients
+from engine.analysis.probes import decoder_gradients, untrained
 from engine.analysis.questions import ARCHITECTURES, Analysis
 from engine.config.schema import Config, TrainingConfig
 from engine.decoding.translator import Translator
@@ -15,49 +15,56 @@ from tui.render.canvas import Canvas
 from tui.render.experiment import gradient_columns
 from tui.render.figure import Figure, beside, stacked
 from tui.render.plot import Curve, plot
-from tui.screens.lessons.figures import LessonFigure
+from tui.screens.lessons.figures import LessonFigure, with_finding
+from tui.screens.lessons.figures.fg_and_preln import colour_of
 
 ON_ENTER = "app.experiment"
 
 
 def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
     import_module("plotext")  # on this thread, so that the first drawing does not delay a key
-    whose, training, sizes = "This model", analysis.config.training, translator.model.sizes
+    whose, training = "This model", analysis.config.training
     if analysis.step is None:  # a published model's files do not say how it was trained
         whose, training = (
             "The experiment",
             Config.of(WARMUP_SETTINGS | WARMUP_ARMS[1].settings).training,
         )
     steps, factors = _early_rates(training)
-    seed = training.seed + variant
-    gradients = {
-        name: untrained_gradients(
-            Config.of(WARMUP_SETTINGS | {"arch": arch}).model, sizes, analysis.xray.sentence, seed
-        )
-        for arch, name in ARCHITECTURES.items()
-    }
+    seed, gradients = (training.seed + variant) % 2**31, {}
+    for arch in ARCHITECTURES:
+        config = Config.of(WARMUP_SETTINGS | {"arch": arch}).model
+        gradients[arch] = decoder_gradients(*untrained(config, analysis.xray.sentence, seed))
+    fg, preln = (list(each.values()) for each in gradients.values())
+    finding = (
+        f"FG's gradient is {fg[0] / preln[0]:.1f} times PreLN's in the first layer, and "
+        f"{fg[-1] / preln[-1]:.1f} times in the last. Vote, then press Enter."
+    )
     warming = f"{training.warmup:,} steps of warm-up" if training.warmup else "no warm-up"
 
-    def draw(_cursor: int, canvas: Canvas) -> Figure:
+    def draw(canvas: Canvas) -> Figure:
         tall = canvas.height >= 20 or canvas.width < 70
         each = canvas if tall else canvas.sized(canvas.width // 2 - 1)
-        curves = [Curve(steps, factors, canvas.series(2))]
-        height = max(5, min(14, canvas.height - (14 if tall else 3)))
+        curves = [Curve(steps, factors, canvas.series(1))]
+        height = max(5, min(14, canvas.height - (11 if tall else 2)))
         rates = [
             Text(f"{whose}: {warming}", "bold"),
             Text("share of the peak rate, by step", "dim"),
             plot(curves, each.width, height, ascii_only=canvas.ascii_only),
         ]
-        columns = [(name, gradients[name], canvas.series(i)) for i, name in enumerate(gradients)]
+        columns = [
+            (ARCHITECTURES[a], norms, colour_of(a, canvas)) for a, norms in gradients.items()
+        ]
         heading = Text("Untrained: gradient on this sentence", "bold")
         bars = stacked(heading, gradient_columns(columns, each))
-        both = stacked(rates, bars, gap=1) if tall else beside(rates, bars)
-        invitation = Text(" Enter: run the experiment ", f"bold reverse {canvas.series(1)}")
-        figure = stacked(both, [invitation], gap=tall)
+        figure = stacked(rates, bars, gap=1) if tall else beside(rates, bars)
         figure.title = "The first steps of training"
         return figure
 
-    return LessonFigure(draw, 1, "[ ]: other random weights")
+    return LessonFigure(
+        lambda _, canvas: with_finding(draw, finding, canvas),
+        1,
+        "[ ]: other random weights   Enter: run the experiment",
+    )
 
 
 def _early_rates(training: TrainingConfig) -> tuple[np.ndarray, np.ndarray]:
