@@ -43,7 +43,7 @@ class LessonFigure(NamedTuple):
         count = max(1, min(len(views), (canvas.height + 2) // (_VIEW_HEIGHT + 2)))
         each = canvas.sized(height=(canvas.height + 2) // count - 2)
         top, *others = (views[(first + i) % len(views)](cursor, each) for i in range(count))
-        below = ([Text(view.title, "bold underline"), view.lines] for view in others)
+        below = (stacked(Text(view.title, "bold underline"), view.lines) for view in others)
         turning = f"   Enter: next view (this is {first % len(views) + 1} of {len(views)})"
         caption = self.caption + turning * bool(self.more)
         return replace(stacked(top, *below, gap=1), title=top.title, caption=caption)

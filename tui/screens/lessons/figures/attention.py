@@ -72,8 +72,8 @@ def by_hand(cursor: int, canvas: Canvas) -> Figure:
     figure = stacked(given, [*working, Text(sums, "bold")], gap=1)
     figure.title = "By hand: three tokens, with made-up numbers"
     best = int(products.argmax())
-    share = f"{weights[best]:.0%}"
-    finding = f"The query of {name} best matches the key of {WORDS[best]}, which gets {share}."
+    most = f"{weights[best]:.0%}"
+    finding = f"The query of {name} best matches the key of {WORDS[best]}, which gets {most}."
     return with_finding(lambda _: figure, finding, canvas)
 
 
