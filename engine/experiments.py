@@ -1,36 +1,111 @@
-"""Two comparisons of FG with PreLN: the demo, and Xiong et al.'s result that FG needs warm-up."""
+"""The built-in sweeps: the demo, and experiments that each test one claim from the papers.
 
-from collections.abc import Sequence
+An experiment is its arms, the settings that they share, and what to say of the outcome.
+"""
+
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from engine.config.parsing import merged
-from engine.config.schema import Settings
-from engine.runs import Run, list_runs
-from engine.runs.groups import numbered, start_group
+from engine.config.parsing import checked, merged
+from engine.config.presets import with_preset
+from engine.config.schema import Config, Settings
+from engine.runs import Run, sweep_control
+from engine.runs.grid import Arm
 from engine.runs.history import History
+from engine.runs.sweeps import Sweep, list_sweeps
 from engine.system.machine import usable_cores
 
-_DEMO: dict[str, Settings] = {"demo-fg": {"arch": "fg"}, "demo-preln": {"arch": "preln"}}
+# Random weights, and the pairs as they are: whatever the model knows, training has taught it.
+_FROM_NOTHING: Settings = {"word_alignment_start": False, "augment": False, "patience": 0}
+_MOST_THREADS = 4  # these models are too small to gain from more
+_CLOSING_STEPS = 20
+_STALLED_GAP = 1.5  # nats behind the best arm
+
+
+class Outcome(NamedTuple):
+    label: str
+    steps: int
+    loss: float | None  # the mean of the latest steps
+    dev_loss: float | None
+    first_gradients: dict[str, float | None]  # each layer's norm at step 1
+    dev_bleu: float | None = None
+
+    def verdict(self, arms: Sequence["Outcome"]) -> str:
+        """Whether it has "diverged" or, among arms that have had as many steps, "stalled"."""
+        if self.loss is None or not np.isfinite(self.loss):
+            return "" if self.loss is None else "diverged"
+        comparable = all(arm.steps == self.steps for arm in arms)
+        behind = any(arm.loss and self.loss > arm.loss + _STALLED_GAP for arm in arms)
+        return "stalled" if comparable and behind else ""
+
+
+class Experiment(NamedTuple):
+    name: str
+    question: str
+    terms: str  # what the arms have in common
+    arms: Sequence[Arm]
+    settings: Settings
+    conclusion: Callable[[Sequence[Outcome]], str] = lambda _: ""  # once every arm has finished
+    side_by_side: bool = True  # all train at once, however few the cores; else they queue
+
+    def start(self, settings: Settings | None = None, runs_dir: str | Path | None = None) -> Sweep:
+        """`settings`, such as the seed, go to every arm."""
+        threads = max(1, min(usable_cores() // len(self.arms), _MOST_THREADS))
+        shared = checked(merged(_FROM_NOTHING, {"threads": threads}, self.settings, settings or {}))
+        # An arm names only what it changes, and has the usual value of what the others change.
+        usual = Config.of(with_preset(shared)).flat()
+        varied = {name: usual[name] for arm in self.arms for name in arm.settings}
+        arms = [arm._replace(settings=varied | arm.settings) for arm in self.arms]
+        jobs = len(arms) if self.side_by_side else None
+        return sweep_control.start(
+            arms, shared, [usual["seed"]], None, runs_dir, jobs=jobs, experiment=self.name
+        )
+
+    def live(self, runs_dir: str | Path | None = None) -> Sweep | None:
+        """The newest sweep of this experiment that is still going on."""
+        own = [each for each in list_sweeps(runs_dir) if each.manifest().experiment == self.name]
+        going = (sweep for sweep in own[::-1] if any(run.status().live for run in sweep.runs()))
+        return next(going, None)
+
+    def runs_with(self, run: Run) -> list[Run]:
+        """A run for each arm, if `run` is one of them and none has been deleted."""
+        number = run.name.rpartition("-")[2]
+        runs = [Run(run.path.with_name(f"{arm.name}-{number}")) for arm in self.arms]
+        return runs if run in runs and all(each.path.is_dir() for each in runs) else []
+
+    def outcomes(self, histories: Sequence[History]) -> list[Outcome]:
+        """Where each arm stands, given their histories in order."""
+        return [
+            Outcome(
+                arm.label,
+                len(history.step),
+                float(np.mean(history.loss[-_CLOSING_STEPS:])) if len(history.loss) else None,
+                history.evaluations[-1].dev_loss if history.evaluations else None,
+                (history.gradients[0].layer_grad_norms or {}) if history.gradients else {},
+                history.evaluations[-1].dev_bleu if history.evaluations else None,
+            )
+            for arm, history in zip(self.arms, histories, strict=True)
+        ]
+
+
+DEMO = Experiment(
+    "demo",
+    "FG or PreLN?",
+    "same seed, size and warm-up",
+    (Arm("demo-fg", "FG", {"arch": "fg"}), Arm("demo-preln", "PreLN", {"arch": "preln"})),
+    {"data": "demo", "minutes": 2.0},
+)
 
 
 def start_demo(settings: Settings | None = None, runs_dir: str | Path | None = None) -> list[Run]:
     """FG and PreLN on the synthetic corpus: the pair that is live, or else a new pair."""
-    names = {run: run.name.rpartition("-") for run in list_runs(runs_dir)}
-    demos = {run: number for run, (stem, _, number) in names.items() if stem in _DEMO}
-    if live := [number for run, number in demos.items() if run.pid() is not None]:
-        return [run for run, number in demos.items() if number == live[-1]]
-    shared = merged({"data": "demo", "minutes": 2.0, "augment": False}, settings or {})
-    return start_group(numbered(_DEMO, runs_dir), shared, runs_dir)
+    return (DEMO.live(runs_dir) or DEMO.start(settings, runs_dir)).runs()
 
 
-class Arm(NamedTuple):
-    name: str
-    label: str
-    settings: Settings
-
+# Xiong et al. (2020): FG needs warm-up, and PreLN does not.
 
 WARMUP_ARMS = (
     Arm("fg-cold", "FG without warm-up", {"arch": "fg", "warmup": 0}),
@@ -53,49 +128,35 @@ WARMUP_SETTINGS: Settings = {
     "batch_tokens": 500,
     "dropout": 0.0,
     "weight_decay": 0.0,
-    "word_alignment_start": False,
-    "augment": False,
     "sampled_negatives": 0,
     "evaluate": "end",
     "dev_pairs": 100,
 }
 
-_CLOSING_STEPS = 20
-_STALLED_GAP = 1.5  # nats behind the best arm
+
+def _warmup_conclusion(outcomes: Sequence[Outcome]) -> str:
+    stuck = [outcome.label for outcome in outcomes if outcome.verdict(outcomes)]
+    if stuck == [outcomes[0].label]:
+        return "Only FG without warm-up got stuck: FG needed the warm-up, and PreLN did not."
+    if stuck:
+        return f"{' and '.join(stuck)} got stuck, which is not what Xiong et al. found."
+    return "No arm fell far behind, so with these settings FG did not need the warm-up."
 
 
-class Outcome(NamedTuple):
-    label: str
-    steps: int
-    loss: float | None  # the mean of the latest steps
-    dev_loss: float | None
-    first_gradients: dict[str, float | None]  # each layer's norm at step 1
-
-    def verdict(self, arms: Sequence["Outcome"]) -> str:
-        """Whether it has "diverged" or, among arms that have had as many steps, "stalled"."""
-        if self.loss is None or not np.isfinite(self.loss):
-            return "" if self.loss is None else "diverged"
-        comparable = all(arm.steps == self.steps for arm in arms)
-        behind = any(arm.loss and self.loss > arm.loss + _STALLED_GAP for arm in arms)
-        return "stalled" if comparable and behind else ""
+WARMUP = Experiment(
+    "warmup",
+    "Does it need warm-up?",
+    "same seed and peak rate",
+    WARMUP_ARMS,
+    WARMUP_SETTINGS,
+    _warmup_conclusion,
+)
 
 
 def start_warmup(settings: Settings | None = None, runs_dir: str | Path | None = None) -> list[Run]:
     """Start a detached run for each of WARMUP_ARMS. `settings`, such as the seed, go to all."""
-    shared = WARMUP_SETTINGS | {"threads": max(1, min(4, usable_cores() // 3))} | (settings or {})
-    arms = {arm.name: arm.settings for arm in WARMUP_ARMS}
-    return start_group(numbered(arms, runs_dir), shared, runs_dir)
+    return WARMUP.start(settings, runs_dir).runs()
 
 
-def warmup_outcomes(histories: Sequence[History]) -> list[Outcome]:
-    """Where each arm stands, given their histories in order."""
-    return [
-        Outcome(
-            arm.label,
-            len(history.step),
-            float(np.mean(history.loss[-_CLOSING_STEPS:])) if len(history.loss) else None,
-            history.evaluations[-1].dev_loss if history.evaluations else None,
-            (history.gradients[0].layer_grad_norms or {}) if history.gradients else {},
-        )
-        for arm, history in zip(WARMUP_ARMS, histories, strict=True)
-    ]
+# `attentui experiment` and /experiment take these names. The first is the default.
+EXPERIMENTS = {experiment.name: experiment for experiment in (WARMUP,)}

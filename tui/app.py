@@ -24,8 +24,10 @@ from textual.widgets import Input
 from engine.analysis.live_model import split_direction
 from engine.analysis.questions import EXAMPLE, Question
 from engine.errors import UserError
-from engine.experiments import start_warmup
+from engine.experiments import EXPERIMENTS, Experiment
 from engine.runs import Run, list_runs
+from engine.runs.registry import is_live
+from engine.runs.sweeps import Sweep, find_sweep, list_sweeps, sweep_of
 from engine.system.paths import runs_folder
 from tui.commands import COMMANDS, one_of, parse
 from tui.compat import TolerantDriver, screen_text
@@ -43,6 +45,7 @@ from tui.screens.main.repl import Repl
 from tui.screens.main.screen import MainScreen
 from tui.screens.runs import RunsScreen
 from tui.screens.sentence import SentenceScreen
+from tui.screens.sweep import SweepScreen
 from tui.screens.timeline import TimelineScreen
 from tui.services.models import ModelService
 from tui.services.preloading import Preloader
@@ -51,7 +54,10 @@ from tui.services.saving import KINDS, save, save_figure
 from tui.themes import COLOURLESS, THEMES, remember_theme, remembered_theme
 from tui.widgets.figure_view import ASCII
 
-Start = Literal["main", "lessons", "exercises", "experiment"]
+# "sweep" is that of the last run. "newest" is too while that sweep is live, and else "main".
+Start = Literal["main", "lessons", "exercises", "experiment", "sweep", "newest"]
+
+_MOST_OPEN = 4  # of a sweep's runs on the main screen
 
 # Slow to import, so they are left until the user pauses or asks for them.
 _LATER = "new_run", "explorer.screen", "lessons.screen", "lessons.figures.tokens"
@@ -91,13 +97,18 @@ class Workbench(App[None]):
         if model:
             self.chooser.opened[split_direction(model)[0]] = model
         elif not runs:
-            runs = _newest(self.runs_dir)
+            runs, start = _newest(self.runs_dir), "newest" if start == "main" else start
+        self._sweep = sweep_of(runs[-1]) if runs and start in ("sweep", "newest") else None
+        if self._sweep and start == "newest" and not is_live(runs[-1]):
+            self._sweep = None
+        if self._sweep:
+            runs = _few(runs)
         self.main = MainScreen(runs, model, self.chooser, self.monitor, self.plot_options)
         self.keys = KeyQueue(self, super().on_event)
         self.animation_level = "none"  # every frame would cross the network
         self._start = start
         self._preloader = Preloader()
-        self._arms = list(runs) if start == "experiment" else []
+        self._experiment_runs: list[Run] = []
         self._ascii_filter, self._undim_filter = AsciiFilter(), UndimFilter()
         for theme in (*THEMES, COLOURLESS):
             self.register_theme(theme)
@@ -130,7 +141,9 @@ class Workbench(App[None]):
             modules = [f"tui.screens.{name}" for name in _LATER]
             preloading = self._preloader.run(self.models, self.main.model, modules)
             self.run_worker(preloading, group=BACKGROUND)
-        if self._start != "main":
+        if self._sweep:
+            self.main.attempt(partial(self._show_sweep, self._sweep))
+        elif self._start not in ("main", "sweep", "newest"):
             self.action_perform(self._start)
 
     def on_unmount(self) -> None:
@@ -163,18 +176,52 @@ class Workbench(App[None]):
     def action_help_quit(self) -> None:
         self.main.tell("Ctrl+Q or /quit leaves. Training goes on without the workbench.")
 
-    def action_experiment(self, again: bool = False) -> None:
-        """Show the warm-up experiment over the current screen, starting it the first time."""
+    def action_experiment(self, name: str = "", again: bool = False) -> None:
+        """Show an experiment over the current screen: the one that is open, or else a new one."""
 
         def show() -> None:
-            if again or not (self._arms and all(run.path.is_dir() for run in self._arms)):
-                self._arms = start_warmup(runs_dir=self.runs_dir)
-                self.main.open(self._arms)
+            experiment, runs = self._open_experiment(name)
+            if again or not runs:
+                live = None if again else experiment.live(self.runs_dir)
+                runs = (live or experiment.start(None, self.runs_dir)).runs()
+                self.main.open(runs)
+            self._experiment_runs = runs
             if isinstance(self.screen, ExperimentScreen):
                 self.pop_screen()
-            self.push_screen(ExperimentScreen(self._arms, self.monitor, self.plot_options))
+            self.push_screen(ExperimentScreen(experiment, runs, self.monitor, self.plot_options))
 
         self.main.attempt(show)
+
+    def _open_experiment(self, name: str) -> tuple[Experiment, list[Run]]:
+        """The experiment, and its runs if one of them is open or was last shown."""
+        if name and name not in EXPERIMENTS:
+            raise UserError(f"/experiment takes {' or '.join(EXPERIMENTS)}.")
+        wanted = [EXPERIMENTS[name]] if name else list(EXPERIMENTS.values())
+        for run in filter(None, (self.main.selected, *self.main.runs, *self._experiment_runs)):
+            for experiment in wanted:
+                if runs := experiment.runs_with(run):
+                    return experiment, runs
+        return wanted[0], []
+
+    def do_sweep(self, argument: str) -> None:
+        if argument:
+            if not (sweep := find_sweep(argument, self.runs_dir)):
+                raise UserError(f"There is no sweep {argument[:60]} in {self.runs_dir}.")
+        else:
+            runs = filter(None, (self.main.selected, *self.main.runs))
+            known = [*filter(None, map(sweep_of, runs)), *reversed(list_sweeps(self.runs_dir))]
+            if not (sweep := next(iter(known), None)):
+                raise UserError("There is no sweep yet. Start one with /new, by filling in Vary.")
+        screen = SweepScreen(sweep, self.monitor, self.plot_options)
+        self._go_to(screen, lambda run: self.main.open([run]) if run else None)
+
+    def _show_sweep(self, sweep: Sweep) -> None:
+        """An experiment has a screen of its own, and a pair side by side fits the main one."""
+        manifest = sweep.manifest()
+        if manifest.experiment in EXPERIMENTS:
+            self.action_experiment(manifest.experiment)
+        elif not manifest.jobs == len(manifest.members) == 2:
+            self.do_sweep(str(sweep.path))
 
     def do_help(self, _: str) -> None:
         self.push_screen(HelpScreen())
@@ -182,10 +229,13 @@ class Workbench(App[None]):
     def do_new(self, _: str) -> None:
         from tui.screens.new_run import NewRunScreen
 
-        def started(runs: list[Run] | None) -> None:
-            if runs:
-                live = [view.run for view in self.main.views.values() if view.status.live]
-                self.main.open([*live, *runs])
+        def started(new: Run | Sweep | None) -> None:
+            live = [view.run for view in self.main.views.values() if view.status.live]
+            if isinstance(new, Sweep):
+                self.main.open([*live, *_few(new.runs())])
+                self.main.attempt(partial(self._show_sweep, new))
+            elif new:
+                self.main.open([*live, new])
 
         self._go_to(NewRunScreen(self.runs_dir, self.chooser), started)
 
@@ -219,9 +269,9 @@ class Workbench(App[None]):
 
     do_replay = partialmethod(do_timeline, play=True)
 
-    def do_experiment(self, _: str) -> None:
+    def do_experiment(self, argument: str) -> None:
         self._back_to_main()
-        self.action_experiment()
+        self.action_experiment(argument)
 
     def _toggle_plots(self, option: str, _: str) -> None:
         setattr(self.plot_options, option, not getattr(self.plot_options, option))
@@ -281,7 +331,13 @@ class Workbench(App[None]):
 def _newest(runs_dir: Path) -> list[Run]:
     """Those that are live in the runs folder, or else its newest."""
     runs = list_runs(runs_dir)
-    return [run for run in runs if run.pid() is not None] or runs[-1:]
+    return [run for run in runs if is_live(run)] or runs[-1:]
+
+
+def _few(runs: Sequence[Run]) -> list[Run]:
+    """As many of a sweep's runs as the main screen can show, preferring those that have begun."""
+    few = sorted(runs, key=lambda run: not run.metrics_file.exists())[:_MOST_OPEN]
+    return [run for run in runs if run in few]
 
 
 def open_workbench(
@@ -300,11 +356,15 @@ def open_workbench(
     app.run(size=(columns, rows))
     known = dict.fromkeys([*app.main.runs, *list_runs(app.runs_dir)])
     with suppress(OSError):  # the terminal may have gone
-        if live := [run for run in known if run.pid() is not None]:
+        live = {run: sweep_of(run) for run in known if is_live(run)}
+        alone = [run.path for run, sweep in live.items() if not sweep]
+        sweeps = [[sweep.path] for sweep in dict.fromkeys(live.values()) if sweep]
+        if live:
+            print("Training goes on. To watch it again:")
+        for paths in filter(None, [alone, *sweeps]):
             nearby = runs_folder().resolve()
-            names = [run.name if run.path.parent == nearby else str(run.path) for run in live]
-            command = printable(shlex.join(["attentui", "attach", *names]))
-            print(f"Training goes on. To watch it again:\n  {command}", flush=True)
+            names = [path.name if path.parent == nearby else str(path) for path in paths]
+            print(" ", printable(shlex.join(["attentui", "attach", *names])), flush=True)
     if app.models.busy:  # Python can abort if it shuts down around a thread that is inside torch
         os._exit(app.return_code or 0)
     if app.return_code:

@@ -21,11 +21,12 @@ from engine.runs import locks
 from engine.runs.cache import prune_cache
 from engine.runs.folder import Request, Run
 from engine.runs.registry import register
+from engine.runs.sweeps import sweep_of
 from engine.system.files import explaining_os_errors, write_json
 
 # What may change when a run is resumed: the rest would make it another run.
 RESUMABLE = (*BUDGETS, "data", "dev", "device", "devices", "precision", "threads", "accumulate")
-_AUTO_HARDWARE: Settings = {"device": "auto", "devices": None, "precision": "auto", "threads": None}
+AUTO_HARDWARE: Settings = {"device": "auto", "devices": None, "precision": "auto", "threads": None}
 
 
 def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
@@ -34,17 +35,17 @@ def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
     A budget among `changes` is spent on top of what the run has done so far.
     """
     changes = {name: value for name, value in (changes or {}).items() if value is not None}
-    _wait_for_exit(run)
+    wait_for_exit(run)
     if run.pid() is not None:
         raise _already_has_a_worker(run)
-    changes = _checked_changes(run, changes)
-    with _writing(run), ExitStack() as unless_claimed:
+    changes = checked_changes(run, changes)
+    with writing(run), ExitStack() as unless_claimed:
         lock = locks.acquire(run.worker_lock)
         if lock is None:
             raise _already_has_a_worker(run)
         unless_claimed.callback(os.close, lock)
         if changes:
-            _save_changes(run, changes)
+            save_changes(run, changes)
         run.leave_request(None)
         run.write_status(
             replace(run.status(), state="preparing", message="Starting", progress=None)
@@ -56,11 +57,15 @@ def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
 
 def launch(run: Run, changes: Mapping[str, Any] | None = None) -> None:
     """Start a detached worker, which outlives this process and its terminal."""
-    lock = claim(run, changes)
+    detach("engine.training", run, claim(run, changes))
+
+
+def detach(module: str, run: Run, lock: int) -> None:
+    """Run a module in a session of its own, and hand it the run's folder and lock."""
     try:
-        with _writing(run), run.log_file.open("ab") as log:
+        with writing(run), run.log_file.open("ab") as log:
             # -P keeps a user's own engine.py off the import path.
-            command = [sys.executable, "-P", "-m", "engine.training", str(run.path), str(lock)]
+            command = [sys.executable, "-P", "-m", module, str(run.path), str(lock)]
             worker = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -93,7 +98,10 @@ def resume(run: Run, changes: Mapping[str, Any] | None = None) -> None:
 
 def wake(run: Run, changes: Mapping[str, Any] | None = None) -> bool:
     """Wake the run if it is paused. False means that it needs a new worker."""
-    if run.request() != "pause" or not run.status().live:
+    status = run.status()
+    if status.state == "queued" and run.request() is None:
+        raise UserError(f"{run.name} is waiting for its turn in {run.manifest().sweep}.")
+    if run.request() != "pause" or not status.live:
         return False
     if any(value is not None for value in (changes or {}).values()):
         raise UserError(f"{run.name} is paused, and its settings are in use. Stop it first.")
@@ -101,17 +109,25 @@ def wake(run: Run, changes: Mapping[str, Any] | None = None) -> bool:
     return True
 
 
-def delete(run: Run) -> None:
-    """Stop a run, and remove its folder and any cached corpus that no other run uses."""
+def delete(*runs: Run) -> None:
+    """Stop runs, and remove their folders and any cached corpus that no other run uses."""
+    for run in runs:
+        _remove(run)
+    prune_cache()
+
+
+def _remove(run: Run) -> None:
     run.manifest()  # never a folder that is not a run
-    with _writing(run):
+    sweep = sweep_of(run)
+    with writing(run):
         if run.pid() is not None:
             run.leave_request("stop")
-            _wait_for_exit(run)
+            wait_for_exit(run)
         if run.pid() is not None:
             raise UserError(f"{run.name} is still stopping. Delete it once it has.")
         shutil.rmtree(run.path)
-    prune_cache()
+        if sweep and not sweep.runs():
+            shutil.rmtree(sweep.path)
 
 
 def _ask(run: Run, request: Request | None) -> None:
@@ -120,11 +136,11 @@ def _ask(run: Run, request: Request | None) -> None:
         raise UserError(f"{run.name} is not running: its state is {status.state}.")
     if request != "stop" and run.request() == "stop":
         raise UserError(f"{run.name} is stopping.")
-    with _writing(run):
+    with writing(run):
         run.leave_request(request)
 
 
-def _writing(run: Run) -> AbstractContextManager[None]:
+def writing(run: Run) -> AbstractContextManager[None]:
     remedy = "Check the disk's free space and the folder's permissions."
     return explaining_os_errors(f"Cannot write to {run.path}", remedy)
 
@@ -133,7 +149,7 @@ def _already_has_a_worker(run: Run) -> UserError:
     return UserError(f"{run.name} already has a worker (pid {run.pid()}). Attach to it instead.")
 
 
-def _wait_for_exit(run: Run, patience: float = 60.0) -> None:
+def wait_for_exit(run: Run, patience: float = 60.0) -> None:
     """Wait for a worker that is on its way out."""
     deadline = time.monotonic() + patience
     while run.pid() is not None and time.monotonic() < deadline:
@@ -143,7 +159,7 @@ def _wait_for_exit(run: Run, patience: float = 60.0) -> None:
         time.sleep(0.05)
 
 
-def _checked_changes(run: Run, changes: Settings) -> Settings:
+def checked_changes(run: Run, changes: Settings) -> Settings:
     if fixed := [name for name in changes if name not in RESUMABLE]:
         raise UserError(f"{fixed[0]} cannot change in a run. Start a new one with --init.")
     if run.status().state == "finished" and not any(name in changes for name in BUDGETS):
@@ -152,7 +168,7 @@ def _checked_changes(run: Run, changes: Settings) -> Settings:
         )
     changes = with_corpora_located(changes)
     if "device" in changes or "devices" in changes:
-        changes = _AUTO_HARDWARE | changes
+        changes = AUTO_HARDWARE | changes
     settings = checked(merged(run.settings(), changes))
     if facts := run.corpus():
         _refuse_changed_corpus(run, Config.of(settings).data, facts)
@@ -175,7 +191,7 @@ def _refuse_changed_corpus(run: Run, data: DataConfig, facts: CorpusFacts) -> No
             )
 
 
-def _save_changes(run: Run, changes: Settings) -> None:
+def save_changes(run: Run, changes: Settings) -> None:
     """Also in the manifest, whose settings are used if the recorded hardware is missing."""
     manifest = run.manifest()
     if run.config_file.exists():

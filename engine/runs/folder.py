@@ -117,6 +117,12 @@ class Run:
             return replace(status, pid=pid)
         if status.state in ENDINGS:
             return status
+        if status.state == "queued":  # it is live for as long as its sweep's supervisor is
+            sweep = Run(self.path.parent / str(self.manifest().sweep))
+            if sweep.pid() is None:
+                return replace(status, state="stopped")
+            doing = sweep._written_status()
+            return replace(status, message=doing.message, progress=doing.progress)
         return replace(
             status,
             state="dead",

@@ -7,7 +7,11 @@ from msgspec import Struct
 from engine.config.schema import Settings
 from engine.runs.metrics import DevScore
 
-State = Literal["preparing", "training", "paused", "finished", "stopped", "failed", "dead"]
+SWEEP_FILE = "sweep.json"
+
+State = Literal[
+    "queued", "preparing", "training", "paused", "finished", "stopped", "failed", "dead"
+]
 ENDINGS: tuple[State, ...] = ("finished", "stopped", "failed")
 
 
@@ -50,4 +54,4 @@ class Status(Struct, frozen=True, kw_only=True):
 
     @property
     def live(self) -> bool:
-        return self.state in ("preparing", "training", "paused")
+        return self.state in ("queued", "preparing", "training", "paused")

@@ -7,7 +7,7 @@ import os
 import shutil
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,29 +19,32 @@ from engine.corpus.mixture import with_corpora_located
 from engine.errors import UserError
 from engine.importers.cache import canonical, converted, is_published
 from engine.runs.folder import Run, saved_settings
-from engine.runs.records import Manifest
+from engine.runs.records import SWEEP_FILE, Manifest
 from engine.runs.tensorboard import require_tensorboard
 from engine.system.files import explaining_os_errors, write_json
 from engine.system.paths import PRETRAINED, cache_folder, pretrained_folder, runs_folder
 from engine.system.trust import read_code, remember_as_own
 from engine.system.versions import FORMAT
 
-_LONGEST_NAME = 60
+LONGEST_NAME = 60
 
 
 def create_run(
-    settings: Mapping[str, Any], name: str | None = None, runs_dir: str | Path | None = None
+    settings: Mapping[str, Any],
+    name: str | None = None,
+    runs_dir: str | Path | None = None,
+    sweep: str | None = None,
 ) -> Run:
     """A new run folder, with no worker yet. Without a name it takes the next free `ARCH-N`."""
     settings = located(settings, runs_dir)
     folder = runs_folder(runs_dir)
     if name is not None:
-        _check_name(name)
+        check_name(name)
     arch = _arch(settings)
     candidates = [name] if name else (f"{arch}-{number}" for number in itertools.count(1))
     versions = {package: metadata.version(package) for package in ("attentui", "torch")}
-    manifest = Manifest(FORMAT, time.time(), settings, versions=versions)
-    with explaining_os_errors(f"Cannot make a run in {folder}", "Choose a folder with --runs-dir."):
+    manifest = Manifest(FORMAT, time.time(), settings, versions=versions, sweep=sweep)
+    with making_folders(folder):
         folder.mkdir(parents=True, exist_ok=True)
         for run in (Run(folder / candidate) for candidate in candidates):
             with suppress(FileExistsError), ExitStack() as undo:
@@ -53,6 +56,11 @@ def create_run(
                 undo.pop_all()
                 return run
     raise UserError(f"The name {name} is taken in {folder}. Choose another, or resume that run.")
+
+
+def making_folders(folder: Path) -> AbstractContextManager[None]:
+    remedy = "Choose a folder with --runs-dir."
+    return explaining_os_errors(f"Cannot make a run in {folder}", remedy)
 
 
 def _arch(settings: Settings) -> str:
@@ -102,9 +110,12 @@ def _no_run(name: str, folder: Path) -> UserError:
     path = _expanded(name)
     if os.path.isfile(path / "model.bin"):  # noqa: PTH113
         return UserError(f"{name} is for CTranslate2. attentui opens exports of --format model.")
+    if any(os.path.isfile(place / SWEEP_FILE) for place in (folder / name, path)):  # noqa: PTH113
+        return UserError(f"{name} is a sweep. Name one of its runs: `attentui runs` lists them.")
     if os.sep in name:
         return UserError(f"There is no run or model at {path.absolute()}. Check the path.")
-    close = difflib.get_close_matches(name, [run.name for run in list_runs(folder)], n=1)
+    sweeps = [file.parent.name for file in folder.glob(f"*/{SWEEP_FILE}")]
+    close = difflib.get_close_matches(name, sweeps + [run.name for run in list_runs(folder)], n=1)
     remedy = f"Did you mean {close[0]}?" if close else "`attentui runs` lists them."
     return UserError(f"There is no run {name} in {folder}. {remedy}")
 
@@ -152,6 +163,13 @@ def live_runs() -> list[Run]:
     return sorted(runs, key=_created)
 
 
+def is_live(run: Run) -> bool:
+    """Whether it has a worker, or is waiting in a sweep's queue for one."""
+    with suppress(UserError):
+        return run.pid() is not None or run.status().state == "queued"
+    return False
+
+
 def register(run: Run) -> None:
     """Let `live_runs` find a run whose lock is held."""
     with suppress(OSError):  # without a cache, the run is still found by its path
@@ -174,17 +192,17 @@ def _created(run: Run) -> float:
     return 0.0
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     if name.lower() == PRETRAINED:
         raise UserError(f"The name {PRETRAINED} is reserved for the bundled model. Choose another.")
     if (
-        not 0 < len(name) <= _LONGEST_NAME
+        not 0 < len(name) <= LONGEST_NAME
         or not name.isprintable()
         or name != name.strip()
         or name[0] in ".-~"
         or {"/", "\\"} & set(name)
     ):
         raise UserError(
-            f"{name[:80]!r} cannot name a run. Use up to {_LONGEST_NAME} printable characters, "
+            f"{name[:80]!r} cannot name a run. Use up to {LONGEST_NAME} printable characters, "
             "with no slash, and no leading dot, dash or tilde."
         )

@@ -16,12 +16,12 @@ from msgspec.structs import replace
 from engine.config.schema import BUDGETS, Settings
 from engine.errors import UserError
 from engine.runs.folder import Run
-from engine.runs.records import Status
+from engine.runs.records import SWEEP_FILE, Status
+from engine.runs.registry import live_runs
 from engine.system.files import read_json
 from engine.system.paths import runs_folder
 from engine.system.versions import refuse_newer_format
 
-SWEEP_FILE = "sweep.json"
 _OPTIONS = ("data", "weights", "dev", "langs", "arch", "preset", "init", *BUDGETS, "seed")
 
 
@@ -118,12 +118,20 @@ class Sweep:
     def runs(self) -> list[Run]:
         return list(self.members())
 
+    def never_began(self) -> bool:
+        """Whether an arm was refused, so that no folder holds anything of worth."""
+        if not self.path.exists() or self.manifest().planned:
+            return False
+        return self.supervisor.never_began()
+
     def status(self) -> Status:
         """The supervisor's, unless the runs have finished without it."""
         status = self.supervisor.status()
         if status.state in ("dead", "stopped"):
             if {run.status().state for run in self.runs()} - {"failed"} == {"finished"}:
                 return replace(status, state="finished", message="")
+            if self.supervisor.request() == "stop":
+                return replace(status, state="stopped", message="")
             if status.state == "dead":
                 cause = "Its supervisor was killed or its machine went down. Resume goes on."
                 return replace(status, message=cause)
@@ -131,13 +139,17 @@ class Sweep:
 
 
 def find_sweep(name_or_path: str | Path, runs_dir: str | Path | None = None) -> Sweep | None:
-    """None if no sweep has that name or path."""
+    """None if no sweep has that name or path. A live one is found by its name from anywhere."""
     for place in (runs_folder(runs_dir) / name_or_path, os.path.expanduser(name_or_path)):  # noqa: PTH111
         if os.path.isfile(Path(place, SWEEP_FILE)):  # noqa: PTH113 - Path's raises on a long name
             sweep = Sweep(Path(place).resolve())
             sweep.manifest()
             return sweep
-    return None
+        if os.path.isfile(Run(Path(place)).manifest_file):  # noqa: PTH113
+            return None
+    live = {sweep for run in live_runs() if (sweep := sweep_of(run))}
+    named = [sweep for sweep in live if sweep.name == str(name_or_path)]
+    return named[0] if len(named) == 1 else None
 
 
 def list_sweeps(runs_dir: str | Path | None = None) -> list[Sweep]:
@@ -153,7 +165,9 @@ def list_sweeps(runs_dir: str | Path | None = None) -> list[Sweep]:
 def sweep_of(run: Run) -> Sweep | None:
     with suppress(UserError):
         if name := run.manifest().sweep:
-            return find_sweep(run.path.parent / name)
+            sweep = Sweep(run.path.parent / Path(name).name)
+            if run.name in (member.name for member in sweep.manifest().members):
+                return sweep
     return None
 
 

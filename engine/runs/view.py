@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import msgspec
+import numpy as np
+
 from engine.config.schema import DataConfig, Settings
 from engine.corpus.facts import CorpusFacts
 from engine.runs.folder import Run
@@ -39,3 +42,27 @@ class RunView:
     def as_of(self, step: int) -> "RunView":
         """What was known of the run at that step."""
         return replace(self, history=self.history.until(step))
+
+
+def mean_view(views: Sequence[RunView]) -> RunView | None:
+    """One run whose curves are the mean of these runs', as far as the shortest of them goes."""
+    if len(views) < 2:
+        return next(iter(views), None)
+    shortest = min(views, key=lambda view: len(view.history.step))
+    columns = {
+        name: np.mean([view.history.columns[name][: len(column)] for view in views], axis=0)
+        for name, column in shortest.history.columns.items()
+    }
+    # Runs are evaluated by the clock, so each at steps of its own.
+    scored = [view.history for view in views if view.history.evaluations]
+    steps = shortest.history.evaluated("step")
+    means = {
+        name: np.mean([np.interp(steps, h.evaluated("step"), h.evaluated(name)) for h in scored], 0)
+        for name in ("seconds", "dev_loss", "dev_bleu")
+        if scored
+    }
+    evaluations = tuple(
+        msgspec.structs.replace(record, **{name: float(each[i]) for name, each in means.items()})
+        for i, record in enumerate(shortest.history.evaluations)
+    )
+    return replace(shortest, history=History(columns, evaluations))

@@ -1,7 +1,7 @@
 """Every screen at 80x24 and wide. After a deliberate change: pytest tests/app --snapshot-update"""
 
 import pytest
-from workbench_scripts import SOURCE, enter, scripted_run, settled, until
+from workbench_scripts import SOURCE, enter, scripted_run, scripted_sweep, settled, until
 
 pytestmark = pytest.mark.parametrize("size", [(80, 24), (160, 44)], ids=["80x24", "wide"])
 
@@ -79,3 +79,9 @@ def test_experiment(snap_compare, scripted_app, runs_dir, size):
     ]
     app = scripted_app(*arms, start="experiment")
     assert snap_compare(app, terminal_size=size, run_before=after(["stalled"]))
+
+
+def test_sweep(snap_compare, scripted_app, runs_dir, size):
+    sweep = scripted_sweep(runs_dir, "norms", {"arch": ["fg", "preln"], "lr": [1e-3, 3e-3]}, 2)
+    app = scripted_app(*sweep.runs(), start="sweep")
+    assert snap_compare(app, terminal_size=size, run_before=after(["mean of 4"]))

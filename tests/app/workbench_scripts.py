@@ -13,7 +13,9 @@ from engine.corpus.facts import CorpusFacts
 from engine.decoding.results import AttentionMap
 from engine.errors import UserError
 from engine.runs import PinRecord, Run, Status, StepRecord, locks
+from engine.runs.grid import grid
 from engine.runs.records import Manifest
+from engine.runs.sweeps import Member, Sweep, SweepManifest
 from engine.system.files import write_json
 from engine.system.versions import FORMAT
 from tui.compat import screen_text
@@ -65,6 +67,30 @@ def scripted_run(folder, name, *, arch="preln", state="finished", steps=400, flo
     if state in ("preparing", "training", "paused"):
         locks.acquire(run.worker_lock)
     return run
+
+
+def scripted_sweep(folder, name, varied, seeds):
+    """Its first runs have finished, the next is training, and the last is queued."""
+    arms, listed = grid(varied, {}, seeds)
+    members = [
+        Member(f"{name}-{arm.name}-s{seed}", arm.label, arm.settings, seed)
+        for arm in arms
+        for seed in listed
+    ]
+    for index, member in enumerate(members):
+        state = {1: "queued", 2: "training"}.get(len(members) - index, "finished")
+        floor = 1.5 + (member.values["arch"] == "fg") + index * 3 % 7 / 10
+        run = scripted_run(folder, member.name, state=state, floor=floor)
+        write_json(run.manifest_file, msgspec.structs.replace(run.manifest(), sweep=name))
+        if state == "queued":
+            run.metrics_file.unlink()
+            run.write_status(Status(state=state))
+    sweep = Sweep(folder / name)
+    sweep.path.mkdir()
+    write_json(sweep.path / "sweep.json", SweepManifest(FORMAT, 0.0, {}, members, planned=True))
+    sweep.supervisor.write_status(Status(state="training"))
+    locks.acquire(sweep.supervisor.worker_lock)
+    return sweep
 
 
 def write_lines(path, records):

@@ -52,7 +52,7 @@ def test_runs_dir_works_before_and_after_the_command(attentui, model):
         ("train --config absent.toml", "absent.toml"),
         ("train --data absent.tsv", "absent.tsv"),
         ("train --name ../outside", "cannot name a run"),
-        ("train --data demo --data tatoeba", "--data is given twice"),
+        ("train --arch fg --arch preln", "--arch is given twice"),
         ("train --seed=1 --plain --seed 2", "--seed is given twice"),
         ("translate --model a --model b Hello", "--model is given twice"),
         ("--runs-dir a runs --runs-dir b", "--runs-dir is given twice"),

@@ -1,7 +1,6 @@
 """train, resume and the commands that control runs."""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -133,10 +132,7 @@ def test_a_second_demo_reattaches_until_the_first_has_ended(attentui, opened):
     attentui("demo")
     assert opened[0] == opened[1] == list_runs()
     assert [run.settings()["arch"] for run in opened[0]] == ["fg", "preln"]
-    for run in opened[0]:
-        os.kill(run.pid(), 9)
-        while run.pid() is not None:
-            time.sleep(0.01)
+    assert "2 stopped" in attentui("stop", "demo-1").out
     attentui("demo")
     assert [run.name for run in opened[2]] == ["demo-fg-2", "demo-preln-2"]
     assert [run.settings()["minutes"] for run in list_runs()] == [30, 30, 2, 2]

@@ -22,6 +22,7 @@ from tui.cli import (
     inspect,
     lessons,
     report,
+    sweep,
     train,
     translate,
     workbench,
@@ -32,6 +33,7 @@ from tui.cli.terminal import fit_streams, needs_ascii
 COMMANDS: list[Callable[..., None]] = [
     workbench.demo,
     train.train,
+    sweep.sweep,
     workbench.attach,
     control.runs,
     control.pause,

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from engine.runs import Run
+    from engine.runs.sweeps import Sweep
 
 RunsDir = Annotated[
     Path | None,
@@ -31,7 +32,7 @@ TrustCode = Annotated[
     bool, Option("--trust-code", help="Run the parts of a model that was made elsewhere.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-RunName = Annotated[str, Argument(metavar="RUN", help="A run's name or path.")]
+RunOrSweep = Annotated[str, Argument(metavar="RUN", help="A run's or a sweep's name or path.")]
 
 Data = Annotated[
     str | None,
@@ -49,12 +50,15 @@ Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; may be repeated.")
 ]
 Plain = Annotated[bool, Option("--plain", help="Print lines instead of opening the workbench.")]
+Detach = Annotated[bool, Option("--detach", help="Train in the background.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only print every setting.")]
 
 Device = Annotated[str | None, Option(metavar="D", help="auto, cpu, mps, cuda or cuda:N.")]
 Threads = Annotated[int | None, Option(metavar="N", min=1, max=1024, help="CPU threads to use.")]
 Beam = Annotated[int, Option(metavar="N", min=1, max=WIDEST_BEAM, help="Beam width; 1 is greedy.")]
 
 _BAR_CELLS = 24
+_NOT_SETTINGS = ("parameters", "source_vocabulary", "target_vocabulary")
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -71,6 +75,24 @@ def say(line: str = "") -> None:
 def say_json(value: object, indent: int | None = None) -> None:
     text = json.dumps(value, ensure_ascii=False, indent=indent)
     print(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
+def say_settings(settings: dict[str, Any]) -> None:
+    """As TOML that --config reads back."""
+    for name, value in settings.items():
+        comment = "# " if value is None or name in _NOT_SETTINGS else ""
+        written = "none" if value is None else json.dumps(value, ensure_ascii=False)
+        say(f"{comment}{name} = {written}")
+
+
+def say_table(rows: list[list[str]], lead: str = "") -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    rows = [list(map(printable, row)) for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say(lead + "  ".join(map(set_cell_size, row, widths)).rstrip())
+    sys.stdout.flush()  # ahead of any notices
 
 
 def draw(drawing: Callable[[int], "Text"]) -> None:
@@ -103,8 +125,8 @@ def discard_output(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
-def address(run: "Run") -> str:
-    """How to name the run in a shell command typed here."""
+def address(run: "Run | Sweep") -> str:
+    """How to name a run or a sweep in a shell command typed here."""
     from engine.system.paths import runs_folder
 
     at_home = run.path.parent.resolve() == runs_folder().resolve()

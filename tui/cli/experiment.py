@@ -1,10 +1,8 @@
-"""`attentui experiment warmup`."""
+"""`attentui experiment`."""
 
-import time
-from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument
+from typer import Argument, BadParameter
 
 from engine.errors import UserError
 from tui.cli.common import (
@@ -18,20 +16,18 @@ from tui.cli.common import (
     draw,
     given,
     say,
-    warn,
 )
-from tui.cli.control import wait_while
+from tui.cli.sweep import follow
 from tui.cli.terminal import is_interactive
-from tui.cli.workbench import open_on
+from tui.cli.workbench import open_sweep
 
 if TYPE_CHECKING:
+    from engine.experiments import Experiment
     from engine.runs import Run
-
-_SECONDS_BETWEEN_LINES = 5.0
 
 
 def experiment(
-    name: Annotated[Literal["warmup"], Argument(metavar="warmup", help="Which experiment.")],
+    name: Annotated[str, Argument(metavar="warmup", help="Which experiment.")],
     data: Data = None,
     langs: Langs = None,
     seed: Seed = None,
@@ -45,59 +41,40 @@ def experiment(
     Trains FG without warm-up, FG with it and PreLN without it, all else being equal.
     """
     from engine.config.parsing import from_assignments, merged
-    from engine.experiments import start_warmup
-    from engine.runs import stop
+    from engine.experiments import EXPERIMENTS
+    from engine.runs.sweep_control import delete
 
+    if name not in EXPERIMENTS:
+        raise BadParameter(f"there is no experiment {name!r}. Choose {' or '.join(EXPERIMENTS)}.")
     settings = merged(given(data=data, langs=langs, seed=seed), from_assignments(assignments or []))
-    runs = start_warmup(settings, runs_dir)
+    sweep = EXPERIMENTS[name].start(settings, runs_dir)
     if is_interactive() and not plain:
-        open_on(runs, runs_dir, ascii_only, start="experiment")
+        open_sweep(sweep, runs_dir, ascii_only)
         return
     try:
-        _follow(runs)
-    finally:  # after Ctrl+C, nothing is left training unwatched
-        for run in runs:
-            with suppress(UserError):
-                stop(run)
-    _conclude(runs, ascii_only)
+        follow(sweep, lambda: _conclude(EXPERIMENTS[name], sweep.runs(), ascii_only))
+    except UserError:
+        if sweep.never_began():
+            delete(sweep)
+        raise
 
 
-def _follow(runs: list["Run"]) -> None:
-    warn(f"Training {', '.join(run.name for run in runs)}.")
-    for run in runs:
-        wait_while(run, "preparing", patience=float("inf"))
-    for note in corpus.notes if (corpus := runs[0].corpus()) else []:
-        warn(note)
-    spoke = 0.0
-    while any(run.pid() is not None for run in runs):
-        statuses = [run.status() for run in runs]
-        if time.monotonic() - spoke >= _SECONDS_BETWEEN_LINES and all(s.loss for s in statuses):
-            spoke = time.monotonic()
-            each = zip(runs, statuses, strict=True)
-            warn(" | ".join(f"{r.name} step {s.step} loss {s.loss:.2f}" for r, s in each))
-        time.sleep(0.2)
-
-
-def _conclude(runs: list["Run"], ascii_only: bool) -> None:
-    from engine.experiments import warmup_outcomes
-    from engine.runs import delete
+def _conclude(experiment: "Experiment", runs: list["Run"], ascii_only: bool) -> None:
     from engine.runs.history import HistoryReader
     from tui.render.canvas import Canvas
     from tui.render.experiment import closing_table, gradient_chart
 
-    if all(run.never_began() for run in runs):
-        cause = runs[0].status().message
-        for run in runs:
-            delete(run)
-        raise UserError(cause)
-    outcomes = warmup_outcomes([HistoryReader(run).read() for run in runs])
+    if len(runs) < len(experiment.arms):
+        raise UserError("A run of this experiment has been deleted.")
+    outcomes = experiment.outcomes([HistoryReader(run).read() for run in runs])
     say("Each layer's gradient norm at the first step")
     draw(lambda width: gradient_chart(outcomes, Canvas(width, ascii_only=ascii_only)).text)
     say()
     draw(lambda width: closing_table(outcomes, Canvas(width)).text)
     if corpus := runs[0].corpus():
         say(f"Corpus: {corpus.name}. Losses are in nats per target token.")
-    cut_short = [(run.name, s) for run in runs if (s := run.status()).state != "finished"]
-    if cut_short:
-        name, status = cut_short[0]
-        raise UserError(f"{name} is {status.state} at step {status.step}. {status.message}".strip())
+    for run in runs:
+        if (status := run.status()).state != "finished":
+            cause = f"{run.name} is {status.state} at step {status.step}. {status.message}"
+            raise UserError(cause.strip())
+    say(experiment.conclusion(outcomes))

@@ -119,6 +119,7 @@ def progress_line(status: Status, evaluated: bool) -> str:
     parts.append("loss " + ("not finite" if status.loss is None else f"{status.loss:.3f}"))
     if evaluated and status.dev_loss is not None:
         parts.append(f"dev loss {status.dev_loss:.3f}  dev BLEU {status.dev_bleu:.1f}")
+        parts += [f"{name} {score.bleu:.1f}" for name, score in (status.dev_sets or {}).items()]
     elif status.tokens_per_second and status.seconds_left is not None:
         speed = status.tokens_per_second / 1000
         parts.append(f"{speed:.1f}k tok/s  ETA {clock(status.seconds_left)}")

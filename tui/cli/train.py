@@ -1,6 +1,5 @@
 """`attentui train` and `attentui resume`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,84 +8,56 @@ from typer import Option
 from engine.errors import UserError
 from tui.cli.common import (
     Ascii,
-    Assignments,
-    Columns,
-    Data,
+    Detach,
     Device,
-    Encoding,
+    DryRun,
     Epochs,
     Json,
-    Langs,
     Minutes,
     Plain,
-    RunName,
+    RunOrSweep,
     RunsDir,
-    Seed,
     Steps,
     Threads,
     address,
     given,
     say,
     say_json,
+    say_settings,
     warn,
 )
 from tui.cli.control import wait_while
+from tui.cli.settings import Devices, Precision, with_settings
+from tui.cli.sweep import watch
 from tui.cli.terminal import is_interactive
 from tui.cli.workbench import open_on
 
 if TYPE_CHECKING:
     from engine.runs import Run
 
-_PRESETS = "auto, tiny, quick, small, base, notebook, dlstudio or dlstudio-laptop."
-_NOT_SETTINGS = ("parameters", "source_vocabulary", "target_vocabulary")
 
-Devices = Annotated[str | None, Option(metavar="0,1", help="Train on several GPUs at once.")]
-Precision = Annotated[str | None, Option(metavar="P", help="auto, fp32, bf16 or fp16.")]
-Detach = Annotated[bool, Option("--detach", help="Train in the background.")]
-
-
+@with_settings
 def train(
-    data: Data = None,
-    langs: Langs = None,
-    arch: Annotated[str | None, Option(metavar="fg|preln", help="Where the norms go.")] = None,
-    preset: Annotated[str | None, Option(metavar="P", help=_PRESETS)] = None,
-    minutes: Minutes = None,
-    epochs: Epochs = None,
-    steps: Steps = None,
-    seed: Seed = None,
+    settings: dict[str, Any],
     name: Annotated[str | None, Option("--name", metavar="NAME", help="The run's name.")] = None,
-    init: Annotated[str | None, Option(metavar="MODEL", help="Start from its weights.")] = None,
-    encoding: Encoding = None,
-    columns: Columns = None,
-    device: Device = None,
-    devices: Devices = None,
-    threads: Threads = None,
-    precision: Precision = None,
-    tensorboard: Annotated[bool, Option("--tensorboard", help="Write event files too.")] = False,
-    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Read settings.")] = None,
-    assignments: Assignments = None,
     plain: Plain = False,
     detach: Detach = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only print every setting.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
     runs_dir: RunsDir = None,
     ascii_only: Ascii = False,
 ) -> None:
     """Start a run. With no budget, it trains for 5 minutes."""
     from engine import resolve
-    from engine.config.parsing import from_assignments, from_toml, merged
     from engine.runs import create_run, delete, launch
     from tui.cli.foreground import ran_as_other_rank, train_here
 
-    flags = given(data=data, langs=langs, encoding=encoding, columns=columns, init=init)
-    flags |= given(arch=arch, preset=preset, minutes=minutes, epochs=epochs, steps=steps, seed=seed)
-    flags |= given(device=device, devices=devices, threads=threads, precision=precision)
-    flags |= given(tensorboard=tensorboard or None)
-    settings = merged(
-        from_toml(config) if config else {}, flags, from_assignments(assignments or [])
-    )
     if dry_run:
-        _print_settings(resolve(settings, runs_dir, on_note=warn), as_json)
+        resolved = resolve(settings, runs_dir, on_note=warn)
+        if as_json:
+            say_json(resolved, indent=2)
+        else:
+            say_settings(resolved)
         return
     if as_json:
         raise UserError("--json goes with --dry-run. `attentui runs --json` reports on runs.")
@@ -109,11 +80,16 @@ def train(
 
 
 def resume(
-    name: RunName,
+    name: RunOrSweep,
     minutes: Minutes = None,
     epochs: Epochs = None,
     steps: Steps = None,
-    data: Annotated[str | None, Option(metavar="PATH", help="Where the corpus is now.")] = None,
+    data: Annotated[
+        list[str] | None, Option(metavar="PATH", help="Where each corpus is now.")
+    ] = None,
+    dev: Annotated[
+        list[str] | None, Option(metavar="FILE", help="Where each dev file is now.")
+    ] = None,
     accumulate: Annotated[
         int | None, Option(metavar="N", min=1, help="Compute each batch in N parts.")
     ] = None,
@@ -126,20 +102,26 @@ def resume(
     runs_dir: RunsDir = None,
     ascii_only: Ascii = False,
 ) -> None:
-    """Go on with a paused, stopped or killed run.
+    """Go on with a paused, stopped or killed run or sweep.
 
     A budget is spent on top of what the run has done, so a finished run can go on too.
     """
-    from engine.runs import launch, open_run
+    from engine.runs import launch, open_run, sweep_control
     from engine.runs.control import wake
+    from engine.runs.sweeps import find_sweep
     from tui.cli.foreground import ran_as_other_rank, train_here
 
     foreground = _in_foreground(plain, detach)
     if ran_as_other_rank():
         return
-    run = open_run(name, runs_dir)
-    changes = given(minutes=minutes, epochs=epochs, steps=steps, data=data, accumulate=accumulate)
+    changes = given(minutes=minutes, epochs=epochs, steps=steps, accumulate=accumulate)
+    changes |= given(data=data or None, dev=dev or None)
     changes |= given(device=device, devices=devices, threads=threads, precision=precision)
+    if sweep := find_sweep(name, runs_dir):
+        sweep_control.resume(sweep, changes)
+        watch(sweep, plain, detach, runs_dir, ascii_only)
+        return
+    run = open_run(name, runs_dir)
     if wake(run, changes):
         wait_while(run, "paused")
         _watch(run, detach or foreground, runs_dir, ascii_only)
@@ -169,14 +151,3 @@ def _watch(run: "Run", detach: bool, runs_dir: Path | None, ascii_only: bool) ->
         warn("Any warnings about its corpus will be there, and `attentui runs` will say so.")
     else:
         open_on([run], runs_dir, ascii_only)
-
-
-def _print_settings(settings: dict[str, Any], as_json: bool) -> None:
-    """As text, they are TOML that --config reads back."""
-    if as_json:
-        say_json(settings, indent=2)
-        return
-    for name, value in settings.items():
-        comment = "# " if value is None or name in _NOT_SETTINGS else ""
-        written = "none" if value is None else json.dumps(value, ensure_ascii=False)
-        say(f"{comment}{name} = {written}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
@@ -12,6 +12,8 @@ from tui.cli.terminal import is_interactive
 
 if TYPE_CHECKING:
     from engine.runs import Run
+    from engine.runs.sweeps import Sweep
+    from tui.app import Start
 
 
 def demo(
@@ -35,27 +37,34 @@ def demo(
 def attach(
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[MODEL]...", help="Runs to watch, or any model to translate with."),
+        Argument(
+            metavar="[MODEL]...", help="Runs or a sweep to watch, or a model to translate with."
+        ),
     ] = None,
     langs: Langs = None,
     runs_dir: RunsDir = None,
     ascii_only: Ascii = False,
 ) -> None:
-    """Open the workbench on these runs or a model, or on the newest run."""
+    """Open the workbench on these runs, a sweep or a model, or on the newest run."""
     from engine.runs import list_runs, live_runs
+    from engine.runs.registry import is_live
+    from engine.runs.sweeps import find_sweep
     from engine.system.paths import runs_folder
 
+    if names and len(names) == 1 and not langs and (sweep := find_sweep(names[0], runs_dir)):
+        open_sweep(sweep, runs_dir, ascii_only)
+        return
     runs, model = find_models(names or [], langs, runs_dir)
     if not names:
         here = list_runs(runs_dir)
-        live_here = [run for run in here if run.pid() is not None]
+        live_here = [run for run in here if is_live(run)]
         runs = live_here or (here[-1:] if runs_dir else []) or live_runs() or here[-1:]
     if not runs and not model:
         raise UserError(
             f"Nothing is training, and there are no runs in {runs_folder(runs_dir)}. "
             "Start one with `attentui demo` or `attentui train`."
         )
-    open_on(runs, runs_dir, ascii_only, model=model)
+    open_on(runs, runs_dir, ascii_only, "main" if names else "newest", model)
 
 
 def find_models(
@@ -87,13 +96,19 @@ def open_on(
     runs: Sequence["Run"],
     runs_dir: Path | None,
     ascii_only: bool,
-    start: Literal["main", "lessons", "experiment"] = "main",
+    start: "Start" = "main",
     model: str | None = None,
 ) -> None:
     require_terminal("Over SSH use `ssh -t`; `attentui --help` lists the commands that need none.")
     from tui.app import open_workbench
 
     open_workbench(runs, runs_dir=runs_dir, ascii_only=ascii_only, start=start, model=model)
+
+
+def open_sweep(sweep: "Sweep", runs_dir: Path | None, ascii_only: bool) -> None:
+    if not (runs := sweep.runs()):
+        raise UserError(f"The runs of {sweep.name} are no longer beside it in {sweep.path.parent}.")
+    open_on(runs, runs_dir, ascii_only, start="sweep")
 
 
 def require_terminal(remedy: str) -> None:

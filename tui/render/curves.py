@@ -1,7 +1,8 @@
 """One of the engine's PLOTS, with a curve for each run."""
 
 import math
-from collections.abc import Sequence
+import string
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,9 @@ def run_curves(chart: Plot, views: Sequence[RunView], options: PlotOptions, canv
                 few = np.diff(x * canvas.width // (_DEV_GAP * (end or 1)), append=np.inf) > 0
                 curves.append(Curve(x[few], y[few], colour, DEV_MARK))
             else:
-                curves += [Curve(x, y, colour), Curve(x[-1:], y[-1:], colour, DEV_MARK)]
+                for mark, name in dev_marks(history.dev_sets).items() or [(DEV_MARK, None)]:
+                    y = history.evaluated(chart.dev, name)
+                    curves += [Curve(x, y, colour), Curve(x[-1:], y[-1:], colour, mark)]
     return plot(
         curves,
         canvas.width,
@@ -51,6 +54,11 @@ def run_curves(chart: Plot, views: Sequence[RunView], options: PlotOptions, canv
         x_label=clock if options.by_time else short_number,
         empty="No steps yet" if chart.train else "Not scored yet",
     )
+
+
+def dev_marks(names: Iterable[str]) -> dict[str, str]:
+    """The character that ends each dev set's curve."""
+    return dict(zip(string.digits[1:] + string.ascii_uppercase, names, strict=False))
 
 
 def _end(view: RunView, by_time: bool) -> float:

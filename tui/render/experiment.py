@@ -9,6 +9,7 @@ from engine.experiments import Outcome
 from tui.render.bars import Bar, bar_chart
 from tui.render.canvas import Canvas
 from tui.render.figure import Figure
+from tui.render.status import decimals
 from tui.safe_text import printable
 
 Norms = Mapping[str, float | None]
@@ -53,13 +54,9 @@ def closing_table(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
     margin = max(len(outcome.label) for outcome in outcomes)
     lines = [Text(f"{'':{margin}}  steps   loss  dev loss", "dim")]
     for index, outcome in enumerate(outcomes):
-        label, steps, loss, dev_loss, _ = outcome
+        label, steps, loss, dev_loss, *_ = outcome
         verdict = f"  {outcome.verdict(outcomes)}".rstrip()
-        figures = f"  {steps:5}  {_number(loss):>5}  {_number(dev_loss):>8}"
+        figures = f"  {steps:5}  {decimals(loss, 2):>5}  {decimals(dev_loss, 2):>8}"
         name = f"{label:{margin}}", canvas.series(index)
         lines.append(Text.assemble(name, figures, (verdict, "bold")))
     return Figure(lines)
-
-
-def _number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.2f}"

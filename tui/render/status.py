@@ -1,14 +1,18 @@
 """Where each run stands, in a line that drops its least useful numbers to fit."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from rich.text import Text
 
 from engine.runs import Status
+from engine.runs.records import State
 from engine.runs.view import RunView
 from engine.system.machine import Load
 from tui.render.bars import bar
 from tui.render.canvas import Canvas
+from tui.render.curves import dev_marks
 from tui.render.figure import Figure, stacked
 from tui.render.numbers import clock, short_number
 from tui.render.plot import line_mark
@@ -25,10 +29,17 @@ _STATE_TONES = {
 _OPTIONAL = ("bar", "loss")
 _FIRST_TO_GO = (*_OPTIONAL, "device", "epoch", "speed", "bleu", "time")
 _BAR_WIDTH = 20
+_SAID_IN_THE_STATUS = ("queued", "preparing", "failed", "dead")
 
 
 def state_label(status: Status, canvas: Canvas) -> Text:
     return Text(status.state, f"bold {canvas.tone(_STATE_TONES.get(status.state, ''))}")
+
+
+def tally(statuses: Iterable[Status]) -> str:
+    """Such as "6 queued, 2 training, 4 finished"."""
+    counts = Counter(status.state for status in statuses)
+    return ", ".join(f"{counts[state]} {state}" for state in get_args(State) if counts[state])
 
 
 def run_label(name: str, index: int, canvas: Canvas, longest: int = 60) -> Text:
@@ -61,7 +72,7 @@ def status_lines(views: Sequence[RunView], selected: RunView | None, canvas: Can
         for name, width in widths.items():
             row[name].pad_right(width - row[name].cell_len)
         status = view.status
-        if status.state == "preparing":
+        if status.state in ("queued", "preparing"):
             done = f" {status.progress:.0%}" if status.progress is not None else ""
             doing = Text(printable(status.message) + done, "dim")
             lines.append(gap.join([row["name"], row["state"], doing]))
@@ -87,9 +98,19 @@ def details(view: RunView, load: Load | None, canvas: Canvas) -> Figure:
     if gauge:
         line.truncate(max(0, canvas.width - gauge.cell_len - 2), overflow="ellipsis")
         line = canvas.spread(line, gauge)
-    remark = _sentence(status) if status.state not in ("preparing", "failed", "dead") else ""
-    rest = [canvas.wrapped(text) for text in (plan, Text(remark, canvas.tone("warning"))) if text]
-    return stacked([line, *rest])
+    remark = _sentence(status) if status.state not in _SAID_IN_THE_STATUS else ""
+    rest = plan, _dev_sets(status), Text(remark, canvas.tone("warning"))
+    return stacked([line, *(canvas.wrapped(text) for text in rest if text)])
+
+
+def _dev_sets(status: Status) -> Text:
+    """A legend for their curves, with each one's latest score."""
+    scores = status.dev_sets or {}
+    each = [
+        Text.assemble((mark, "bold"), (f" {printable(name)} ", "dim"), f"{scores[name].bleu:.1f}")
+        for mark, name in dev_marks(scores).items()
+    ]
+    return Text("  ").join([Text("Dev BLEU", "dim"), *each]) if each else Text()
 
 
 def _sentence(status: Status) -> str:
@@ -120,6 +141,10 @@ def _fields(view: RunView, index: int, canvas: Canvas) -> dict[str, Text]:
         "bleu": _labelled("dev BLEU" if roomy else "BLEU", status.dev_bleu, ".1f"),
         "device": Text(printable(status.device.partition(" ")[0]), "dim"),
     }
+
+
+def decimals(value: float | None, places: int) -> str:
+    return "-" if value is None else f"{value:.{places}f}"
 
 
 def _labelled(label: str, value: float | None, spec: str) -> Text:

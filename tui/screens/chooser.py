@@ -18,7 +18,7 @@ from engine.analysis.live_model import lasting_name, short_name, split_direction
 from engine.errors import UserError
 from engine.importers.cache import HUB, converted_file, is_published
 from engine.runs import Run, list_runs
-from engine.runs.registry import find_model
+from engine.runs.registry import find_model, is_live
 from engine.system.paths import PRETRAINED
 from tui.render.canvas import Canvas
 from tui.render.figure import Figure, stacked
@@ -51,9 +51,10 @@ class ModelChooser:
         self.opened: dict[str, str] = {}  # in this sitting; each with the direction it last had
 
     def listed(self) -> list[str]:
-        """Everything that can translate without a download."""
-        known = [*self._open_runs(), *reversed(list_runs(self._runs_dir))]
-        runs = [str(run.path) for run in known if run.weights()]
+        """Everything that can translate without a download, or is open and soon will."""
+        here = [run for run in self._open_runs() if is_live(run) or run.weights()]
+        others = [run for run in reversed(list_runs(self._runs_dir)) if run.weights()]
+        runs = [str(run.path) for run in (*here, *others)]
         opened = (name for name in self.opened if name.startswith(HUB) or Path(name).exists())
         names = dict.fromkeys([*runs, *opened, PRETRAINED, *fetched()])
         return [self.opened.get(name, name) for name in names]

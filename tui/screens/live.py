@@ -7,6 +7,7 @@ from contextlib import suppress
 from textual import events, on, work
 
 from engine.runs import Run
+from engine.runs.sweeps import Sweep
 from engine.runs.view import RunView
 from tui.screens.base import BACKGROUND, BaseScreen, Result, wait_briefly
 from tui.screens.dialogs import ConfirmScreen
@@ -42,7 +43,7 @@ class LiveScreen(BaseScreen[Result]):
     def holds(self, event: events.Key | events.Paste) -> bool:
         return not self._current.is_set() or super().holds(event)
 
-    def control(self, verb: str, runs: Sequence[Run], minutes: str = "") -> None:
+    def control(self, verb: str, runs: Sequence[Run | Sweep], minutes: str = "") -> None:
         """Pause, resume, stop or, after asking, delete."""
 
         async def carry_out() -> None:
@@ -55,7 +56,8 @@ class LiveScreen(BaseScreen[Result]):
             self.attempt(carry_out)
             return
         names = ", ".join(run.name for run in runs)
-        question = f"Delete {names}, with its weights and history? This cannot be undone."
+        held = "all of its runs" if isinstance(runs[0], Sweep) else "its weights and history"
+        question = f"Delete {names}, with {held}? This cannot be undone."
         dialog = ConfirmScreen(question, "Delete")
         self.app.push_screen(dialog, lambda yes: self.attempt(carry_out) if yes else None)
 

@@ -1,4 +1,4 @@
-"""The form that starts a run, beside a report on the corpus that it names."""
+"""The form that starts a run or a sweep, beside a report on the corpus that it names."""
 
 import asyncio
 import glob
@@ -25,8 +25,9 @@ from engine.corpus import load_corpus
 from engine.corpus.downloads import DOWNLOADS
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
-from engine.runs import Run
-from engine.runs.groups import Member, start_group
+from engine.runs import Run, create_run, delete, launch, sweep_control
+from engine.runs.grid import grid, parse_varied
+from engine.runs.sweeps import Sweep
 from tui.render.canvas import Canvas
 from tui.render.corpus_report import corpus_report
 from tui.render.entries import note
@@ -56,7 +57,7 @@ class _CorpusSuggester(Suggester):
         return next((name for name in (*BUILT_IN, *paths) if name.startswith(value)), None)
 
 
-class NewRunScreen(Dialog[list[Run]]):
+class NewRunScreen(Dialog[Run | Sweep]):
     AUTO_FOCUS = "#data"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Cancel"),
@@ -88,6 +89,7 @@ class NewRunScreen(Dialog[list[Run]]):
                 yield _row("Name", _text("name", "the next free one"))
                 yield _row("Start from", _text("init", "nothing, a run, or hf:OWNER/NAME"))
                 yield _row("Settings", _text("set", "such as seed=2 encoding=cp1252"))
+                yield _row("Vary", _text("vary", "for a sweep, such as lr=1e-3,3e-3 seed=1,2"))
                 yield self._error
                 with Horizontal(classes="buttons"):
                     yield Button("Start", "primary", id="start", compact=True)
@@ -184,7 +186,7 @@ class NewRunScreen(Dialog[list[Run]]):
         try:
             load = _generated if data == DEMO else partial(load_corpus, progress=progress)
             corpus = load(data, langs, encoding=encoding, columns=columns)
-            report = corpus_report(corpus, canvas.ascii_only, canvas.width)
+            report = corpus_report(corpus.without_junk(), canvas.ascii_only, canvas.width)
             outcome = partial(self._report.show, lambda canvas: canvas.rendered(report))
         except _Cancelled:
             return
@@ -205,12 +207,35 @@ class NewRunScreen(Dialog[list[Run]]):
                 self._reported = ()
                 self._inspect(may_download=True)  # the file may have been mended meanwhile
                 raise UserError("The corpus could not be read: the cause is below.")
-            name, architectures = self._value("name"), self._value("arch").split()
-            members: list[Member] = [(name or None, {})]
-            if len(architectures) > 1 and "init" not in settings:
-                members = [(f"{name}-{a}" if name else None, {"arch": a}) for a in architectures]
-            shared = settings if "init" in settings else {"arch": architectures[0]} | settings
-            self.dismiss(await asyncio.to_thread(start_group, members, shared, self._runs_dir))
+            varied, architectures = parse_varied(self._value("vary").split()), self._value("arch")
+            if not ({"init", "arch"} & {*settings, *varied}):
+                if len(both := architectures.split()) > 1:
+                    varied = {"arch": both} | varied
+                else:
+                    settings["arch"] = architectures
+            # "Both" alone is watched side by side, however few the cores.
+            jobs = 2 if varied and not self._value("vary") else None
+            start = partial(_start, settings, varied, self._value("name") or None, jobs)
+            self.dismiss(await asyncio.to_thread(start, self._runs_dir))
+
+
+def _start(
+    settings: Settings,
+    varied: dict[str, list[str]],
+    name: str | None,
+    jobs: int | None,
+    runs_dir: Path,
+) -> Run | Sweep:
+    if varied:
+        arms, seeds = grid(varied, settings)
+        return sweep_control.start(arms, settings, seeds, name, runs_dir, jobs=jobs)
+    run = create_run(settings, name, runs_dir)
+    try:
+        launch(run)
+    except UserError:
+        delete(run)
+        raise
+    return run
 
 
 def _corpus_key(settings: Settings) -> _CorpusKey:

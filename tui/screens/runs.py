@@ -9,8 +9,6 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, Horizontal
-from textual.coordinate import Coordinate
-from textual.widgets import DataTable
 
 from engine.runs import Run, list_runs, live_runs
 from engine.runs.metrics import PLOTS
@@ -20,7 +18,7 @@ from tui.render.curves import PlotOptions
 from tui.render.entries import note
 from tui.render.figure import Figure, Part, stacked
 from tui.render.numbers import clock
-from tui.render.status import run_label, state_label
+from tui.render.status import decimals, run_label, state_label
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.screens.timeline import TimelineScreen
@@ -29,8 +27,9 @@ from tui.widgets.chart import Chart
 from tui.widgets.figure_view import canvas_for, set_titles
 from tui.widgets.key_bar import KeyBar
 from tui.widgets.pane import Pane
+from tui.widgets.run_table import RunTable
 
-_COLUMNS = ("Run", "State", "Best BLEU", "Best loss", "Steps", "Time", "Corpus")
+_COLUMNS = ["Run", "State", "Best BLEU", "Best loss", "Steps", "Time", "Corpus"]
 _CONTROLS = "p pause · r resume · s stop · d delete"
 
 
@@ -56,10 +55,7 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
         self._options = options
         self._shown, self._cursor = list(shown), selected
         self._marked = list(shown) if len(shown) > 1 else []
-        self._listed: list[Run] = []
-        self._table: DataTable[Text] = DataTable(
-            cursor_type="row", classes="pane", id="list", cursor_foreground_priority="css"
-        )
+        self._table = RunTable(selected)
         self._charts = [Chart(plot, options) for plot in PLOTS if plot.dev]
         self._differences = Pane("Settings", "differences")
 
@@ -68,9 +64,6 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
         yield Container(Horizontal(*self._charts, id="charts"), self._differences, id="comparison")
         yield KeyBar()
 
-    def on_mount(self) -> None:
-        self._table.add_columns(*_COLUMNS)
-
     def read(self, runs: Sequence[Run]) -> dict[Run, RunView]:
         listed = [*reversed(list_runs(self.monitor.runs_dir)), *live_runs(), *self._shown]
         return self.monitor.views(runs, listed)
@@ -78,20 +71,9 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
     def show(self) -> None:
         compared = [self.views[run] for run in self.runs if run in self.views]
         canvas, table = canvas_for(self, self.app.size.width), self._table
-        rows = [self._row(view, compared, canvas) for view in self.views.values()]
-        if self._listed != list(self.views):
-            self._listed = list(self.views)
-            with table.prevent(DataTable.RowHighlighted):
-                table.clear().add_rows(rows)
-                table.move_cursor(
-                    row=self._listed.index(self._cursor) if self._cursor in self.views else 0
-                )
+        rows = {run: self._row(view, compared, canvas) for run, view in self.views.items()}
+        if table.show(_COLUMNS, rows):
             self._compare()
-        for y, row in enumerate(rows):
-            for x, cell in enumerate(row):
-                old = table.get_cell_at(Coordinate(y, x))
-                if (old, old.style) != (cell, cell.style):
-                    table.update_cell_at(Coordinate(y, x), cell, update_width=True)
         set_titles(table, "Runs", _CONTROLS if rows else "None yet: F2 starts one")
         for chart in self._charts:
             chart.follow(compared)
@@ -126,7 +108,7 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
             self.control(verb, [self._cursor])
 
     def _compare(self) -> None:
-        self._cursor = self._listed[self._table.cursor_row] if self._listed else None
+        self._cursor = self._table.run
         self._marked = [run for run in self._marked if run in self.views]
         self.runs = list(dict.fromkeys([*self._marked, *filter(None, [self._cursor])]))
         self.reload(hold_keys=False)  # only the curves are missing
@@ -139,8 +121,8 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
         if view not in compared:
             name = Text("  " + name.plain[2:])
         figures = (
-            "-" if status.best_dev_bleu is None else f"{status.best_dev_bleu:.1f}",
-            "-" if status.best_dev_loss is None else f"{status.best_dev_loss:.2f}",
+            decimals(status.best_dev_bleu, 1),
+            decimals(status.best_dev_loss, 2),
             f"{status.step:,}",
             clock(status.seconds),
         )

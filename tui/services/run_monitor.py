@@ -6,8 +6,9 @@ from operator import attrgetter
 from pathlib import Path
 
 from engine.errors import UserError
-from engine.runs import Run, Status, delete, pause, resume, stop
+from engine.runs import Run, Status, delete, pause, resume, stop, sweep_control
 from engine.runs.history import History, HistoryReader
+from engine.runs.sweeps import Sweep
 from engine.runs.view import RunView
 
 _NO_HISTORY = History()
@@ -43,8 +44,11 @@ class RunMonitor:
         return self._views[run]  # the same object as long as nothing has changed
 
 
-def control(verb: str, run: Run, minutes: str = "") -> None:
+def control(verb: str, run: Run | Sweep, minutes: str = "") -> None:
     """Pause, resume, stop or delete. This may wait for the worker, so call it from a thread."""
+    if isinstance(run, Sweep):
+        getattr(sweep_control, verb)(run)
+        return
     if verb != "resume":
         {"pause": pause, "stop": stop, "delete": delete}[verb](run)
         return

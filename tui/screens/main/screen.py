@@ -40,7 +40,7 @@ from tui.widgets.pane import Pane
 
 _FRAME_ROWS = 4  # the REPL's border and prompt, and the footer
 _SHORTEST_CHART = 4
-_LIVE = ("preparing", "training", "paused")
+_LIVE = ("queued", "preparing", "training", "paused")
 _RESUMABLE = ("paused", "stopped", "dead")
 
 
@@ -193,7 +193,9 @@ class MainScreen(LiveScreen[None]):
     def _control(self, verb: str, argument: str) -> None:
         if argument == "all":
             states = _RESUMABLE if verb == "resume" else _LIVE
-            runs, argument = [run for run in self.runs if run.status().state in states], ""
+            held = [run for run in self.runs if verb == "resume" and run.request() == "pause"]
+            runs = [run for run in self.runs if run.status().state in states or run in held]
+            argument = ""
             if not runs:
                 raise UserError(f"There is nothing to {verb}.")
         elif argument and verb != "resume":

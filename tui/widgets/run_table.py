@@ -1,0 +1,41 @@
+"""A table with a row for each run, whose cursor stays on its run as the rows change."""
+
+from collections.abc import Mapping
+
+from rich.text import Text
+from textual.coordinate import Coordinate
+from textual.widgets import DataTable
+
+from engine.runs import Run
+
+
+class RunTable(DataTable[Text]):
+    def __init__(self, first: Run | None = None) -> None:
+        super().__init__(
+            cursor_type="row", classes="pane", id="list", cursor_foreground_priority="css"
+        )
+        self._first = first  # where the cursor starts
+        self._runs: list[Run] = []
+        self._headings: list[str] = []
+
+    @property
+    def run(self) -> Run | None:
+        """The one under the cursor."""
+        return self._runs[self.cursor_row] if self._runs else self._first
+
+    def show(self, headings: list[str], rows: Mapping[Run, list[Text]]) -> bool:
+        """Send the terminal only the cells that have changed. True if the rows have too."""
+        if (self._headings, self._runs) == (headings, list(rows)):
+            for y, row in enumerate(rows.values()):
+                for x, cell in enumerate(row):
+                    old = self.get_cell_at(Coordinate(y, x))
+                    if (old, old.style) != (cell, cell.style):
+                        self.update_cell_at(Coordinate(y, x), cell, update_width=True)
+            return False
+        cursor, self._first = self.run, None
+        self._headings, self._runs = headings, list(rows)
+        with self.prevent(DataTable.RowHighlighted):
+            self.clear(columns=True).add_columns(*map(Text, headings))
+            self.add_rows(rows.values())
+            self.move_cursor(row=self._runs.index(cursor) if cursor in rows else 0)
+        return True
