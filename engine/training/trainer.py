@@ -55,8 +55,8 @@ class Trainer:
                     self._step()
             self.world.broadcast(Instruction("end"))
         except RuntimeError as error:
-            if is_lost_rank(error):
-                self._save()  # ranks talk before a step's update, so the weights are whole
+            if is_lost_rank(error) and self.world.last_step_completed(self.train_step.device):
+                self._save()
             raise
         if not self._save():
             raise self.divergence.error(self.checkpointer.saved_step)
