@@ -6,11 +6,10 @@ import shutil
 from functools import cache
 from pathlib import Path
 
-from filelock import FileLock
-
 from engine.errors import UserError
 from engine.importers.files import names_in, needed_files
 from engine.progress import Progress
+from engine.system.cache import using
 from engine.system.paths import cache_folder
 
 HUB = "hf:"
@@ -54,8 +53,7 @@ def converted(model: str | Path, progress: Progress | None = None) -> Path:
     from engine.importers.convert import convert
 
     try:
-        copies_folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(copies_folder() / "lock"):
+        with using(copies_folder()):
             if not path.exists():  # unless another process has just made it
                 file = convert(folder, label)
                 shutil.rmtree(path.parent, ignore_errors=True)  # an older copy, or half of one

@@ -102,6 +102,10 @@ class Run:
         worker = locks.holder(self.worker_lock)
         return locks.holder(self.launcher_lock) if worker is None else worker
 
+    def is_elsewhere(self) -> bool:
+        """Whether its worker is on another machine that shares the folder."""
+        return locks.is_elsewhere(self.worker_lock)
+
     def never_began(self) -> bool:
         """Whether the run failed while preparing, so that its folder holds nothing of worth."""
         status = self.status()

@@ -12,10 +12,11 @@ import msgspec
 from msgspec.structs import replace
 
 from engine.errors import UserError
+from engine.runs import locks
 from engine.runs.folder import Run
 from engine.runs.metrics import PinRecord, StepRecord
 from engine.runs.records import Status
-from engine.system.files import PARTIAL
+from engine.system.files import PARTIAL, is_open_at
 
 OnStatus = Callable[[Status], None]
 
@@ -24,6 +25,7 @@ class RunWriter:
     """Only for whoever holds the run's lock."""
 
     def __init__(self, run: Run, lock: int, on_status: OnStatus | None = None) -> None:
+        locks.keep(lock, run.worker_lock)  # it may have been inherited
         self._run, self.status = run, run.status()
         self.lock = lock, run.worker_lock  # the descriptor that is held, and the file it was
         self._on_status = on_status
@@ -31,16 +33,16 @@ class RunWriter:
 
     @property
     def run(self) -> Run:
-        """Every write goes through here, since another run may have taken the folder's name."""
+        """Every write goes through here, since another run or worker may have taken the folder."""
         if not self.owns_folder():
-            raise UserError(f"{self._run.path} was removed or moved, so its worker has ended.")
+            raise UserError(
+                f"{self._run.path} was removed or moved, or resumed elsewhere, "
+                "so this worker has ended."
+            )
         return self._run
 
     def owns_folder(self) -> bool:
-        descriptor, path = self.lock
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return os.path.samestat(os.fstat(descriptor), path.stat())
-        return False
+        return is_open_at(*self.lock)
 
     def update(self, **changes: Any) -> None:
         self.status = replace(self.status, **changes)

@@ -1,5 +1,7 @@
 """Write files so that a crash or a full disk leaves the old version whole."""
 
+import errno
+import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +13,7 @@ import msgspec
 from engine.errors import UserError
 
 PARTIAL = ".partial"
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP
 T = TypeVar("T")
 
 
@@ -40,6 +43,27 @@ def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def lock_file(descriptor: int, operation: int) -> bool:
+    """`flock`, or False where the file system has no locks, as some network ones do not."""
+    try:
+        fcntl.flock(descriptor, operation)
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
+        return False
+    return True
+
+
+def is_open_at(descriptor: int, path: Path) -> bool:
+    """False once the open file has been removed, moved or replaced."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ESTALE):
+            raise
+        return False
 
 
 def write_json(path: Path, value: object) -> None:

@@ -4,7 +4,6 @@ torch is imported late, so that a signal or an error during that import is handl
 """
 
 import errno
-import os
 import signal
 import tempfile
 import threading
@@ -19,7 +18,13 @@ from engine.runs import locks
 from engine.runs.folder import Run
 from engine.runs.records import Status
 from engine.runs.writer import OnStatus, RunWriter
-from engine.training.ranks import RankInfo, is_lost_rank, own_rank_info, start_ranks
+from engine.training.ranks import (
+    RankInfo,
+    communication_error,
+    is_lost_rank,
+    own_rank_info,
+    start_ranks,
+)
 
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 
@@ -30,7 +35,7 @@ def work(run: Run, lock: int, on_status: OnStatus | None = None) -> Status:
     A failure is written to the run's status, for its viewers, and then raised.
     """
     with _stop_signals() as told_to_stop, ExitStack() as held:
-        held.callback(os.close, lock)
+        held.callback(locks.release, lock)
         writer = RunWriter(run, lock, on_status)
         with _failures_recorded(writer):
             ranks, devices = own_rank_info(), (run.settings().get("devices") or "").split(",")
@@ -52,9 +57,11 @@ def work_as_other_rank(ranks: RankInfo) -> None:
         try:
             train_on_other_rank(ranks)
         except RuntimeError as error:
-            if not is_lost_rank(error):
-                raise
-            raise UserError(f"Rank {ranks.rank} ends, because another rank has.") from error
+            if is_lost_rank(error):
+                raise UserError(f"Rank {ranks.rank} ends, because another rank has.") from error
+            if explained := communication_error(error):
+                raise explained from error
+            raise
 
 
 def _swap_for_launcher_lock(writer: RunWriter, held: ExitStack) -> None:
@@ -65,7 +72,7 @@ def _swap_for_launcher_lock(writer: RunWriter, held: ExitStack) -> None:
         raise UserError(f"{run.name} already has a launcher.")
     writer.lock = lock, run.launcher_lock
     held.close()
-    held.callback(os.close, lock)
+    held.callback(locks.release, lock)
 
 
 def _supervise(writer: RunWriter, count: int, told_to_stop: Callable[[], bool]) -> None:
@@ -116,12 +123,13 @@ def _explained(error: Exception, run: Run) -> UserError | None:
         return UserError(_rank_lost(run))
     if isinstance(error, MemoryError) or "can't allocate memory" in str(error):
         return UserError("The model does not fit in memory. Use a smaller preset.")
-    return None
+    return communication_error(error)
 
 
 def _rank_lost(run: Run) -> str:
     return (
-        f"One of the run's processes died (see {run.log_file}). Resume goes on from the last save."
+        f"One of the run's processes died or stopped answering (see {run.log_file}). "
+        "Resume goes on from the last save."
     )
 
 
