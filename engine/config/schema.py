@@ -192,6 +192,9 @@ class Config(Struct, frozen=True, kw_only=True):
                 f"Give one weight for each corpus: data names {len(data.corpora)}, "
                 f"and weights has {len(data.weights)}."
             )
+        cards = [int(card) for card in (self.hardware.devices or "").split(",") if card.isdigit()]
+        if len(set(cards)) < len(cards):
+            raise UserError(f"devices={self.hardware.devices} names a card twice. Name each once.")
         if model.d_model % 2:
             raise UserError(f"d_model must be even, for sines and cosines; it is {model.d_model}.")
         if model.d_model % model.heads and not model.d_head:

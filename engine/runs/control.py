@@ -43,13 +43,12 @@ def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
         lock = locks.acquire(run.worker_lock)
         if lock is None:
             raise _already_has_a_worker(run)
-        unless_claimed.callback(os.close, lock)
+        unless_claimed.callback(locks.release, lock)
         if changes:
             save_changes(run, changes)
         run.leave_request(None)
-        run.write_status(
-            replace(run.status(), state="preparing", message="Starting", progress=None)
-        )
+        starting = replace(run.status(), state="preparing", message="Starting", progress=None)
+        run.write_status(replace(starting, cards=(), device_notice=""))
         unless_claimed.pop_all()
     register(run)
     return lock

@@ -46,6 +46,8 @@ class Status(Struct, frozen=True, kw_only=True):
     best_dev_loss: float | None = None
     device: str = ""  # such as "cpu fp32 x2"
     gpu_uuid: str | None = None  # for engine.system.machine.load
+    cards: tuple[str, ...] = ()  # the UUIDs of all that it has taken, which other runs avoid
+    device_notice: str = ""  # why a card was passed over, and the remedy
     plan: str = ""  # the model and recipe in a line, such as "quick: d=128, 3+2 layers, ..."
     parameters: int | None = None
     progress: float | None = None  # of the preparation task named in `message`, from 0 to 1

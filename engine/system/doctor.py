@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.config.schema import HardwareConfig
-from engine.system.machine import gpus, load, usable_cores
+from engine.system import machine
 from engine.system.paths import cache_folder, pretrained_folder, runs_folder
 
 _GIB = 1 << 30
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
 
 
 def examine(runs_dir: str | Path | None = None) -> list[Finding]:
-    memory = load()
+    memory = machine.load()
     free, total = (memory.memory_total - memory.memory_used) / _GIB, memory.memory_total / _GIB
     return [
         Finding("Python", f"{platform.python_version()} on {platform.platform(terse=True)}"),
@@ -47,42 +47,44 @@ def _torch_findings() -> list[Finding]:
         import torch
     except (ImportError, OSError) as error:
         return [Finding("torch", f"does not load: {error}", "Reinstall it: pip install torch")]
+    from engine.system.cards import why_unused
     from engine.system.hardware import resolve_hardware
 
-    cards, chosen = gpus(), resolve_hardware(HardwareConfig())
+    chosen = resolve_hardware(HardwareConfig())
     build = f"built for CUDA {torch.version.cuda}" if torch.version.cuda else "built without CUDA"
-    unused = bool(cards) and not chosen.device.startswith("cuda")
     precision: str = chosen.precision
     if chosen.device == "cpu":
         precision += " (this CPU " + ("has" if precision == "bf16" else "lacks") + " fast bf16)"
     return [
         Finding("torch", f"{torch.__version__}, {build}"),
-        *(
-            Finding(
-                f"GPU {index}",
-                f"{card.name}, {card.percent:.0f}% busy, "
-                f"{card.memory_used / _GIB:.1f} of {card.memory_total / _GIB:.1f} GiB in use",
-            )
-            for index, card in enumerate(cards)
-        ),
-        Finding("Device", chosen.device, _why_no_gpu(torch.version.cuda) if unused else None),
+        *_card_findings(),
+        Finding("Device", chosen.device, why_unused() or None),
         Finding("Precision", precision),
-        Finding("Threads", f"{chosen.threads}, of {usable_cores()} usable cores"),
+        Finding("Threads", f"{chosen.threads}, of {machine.usable_cores()} usable cores"),
     ]
 
 
-def _why_no_gpu(cuda_version: str | None) -> str:
-    if cuda_version is None:
-        return (
-            "This machine has a GPU, but its torch is the CPU-only build. "
-            "Replace it with one for CUDA: pip install --force-reinstall torch"
-        )
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return f"CUDA_VISIBLE_DEVICES={visible!r} may be hiding the GPUs from torch. Unset it."
-    return (
-        f"torch cannot use the GPU: the driver may be too old for CUDA {cuda_version}. "
-        "Update it, or install a torch built for the CUDA version that nvidia-smi shows."
-    )
+def _card_findings() -> list[Finding]:
+    """Under the numbers that --device and --devices take, which need not be nvidia-smi's."""
+    import torch
+
+    from engine.system.cards import cuda_cards
+
+    unseen = {gpu.uuid: (index, gpu) for index, gpu in enumerate(machine.gpus())}
+    findings = []
+    for card in cuda_cards():
+        index, gpu = unseen.pop(card.uuid, (card.number, None))
+        found = _described(gpu) if gpu else torch.cuda.get_device_name(card.number)
+        found += f"; {index} in nvidia-smi" if index != card.number else ""
+        findings.append(Finding(f"GPU {card.number}", found))
+    return findings + [
+        Finding("GPU", f"{gpu.name}, not seen by torch") for _, gpu in unseen.values()
+    ]
+
+
+def _described(gpu: machine.Gpu) -> str:
+    memory = f"{gpu.memory_used / _GIB:.1f} of {gpu.memory_total / _GIB:.1f} GiB in use"
+    return f"{gpu.name}, {gpu.percent:.0f}% busy, {memory}" if gpu.memory_total else gpu.name
 
 
 def _folder(subject: str, path: Path, chosen_by: str) -> Finding:

@@ -4,13 +4,15 @@ import ctypes
 import os
 import platform
 import time
+from collections.abc import Sequence
 
 import torch
 from msgspec.structs import replace
 
 from engine.config.schema import HardwareConfig
 from engine.errors import UserError
-from engine.system.machine import freest_gpu, usable_cores
+from engine.system.cards import cuda_cards, freest_card, why_unused
+from engine.system.machine import usable_cores
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -25,35 +27,31 @@ def resolve_hardware(asked: HardwareConfig, sharing: int = 1) -> HardwareConfig:
     return replace(asked, device=str(device), precision=precision, threads=threads)
 
 
-def still_suits(recorded: HardwareConfig) -> bool:
-    """Whether choices made for a run, perhaps on another machine, can be kept on this one."""
-    try:
-        device = choose_device(recorded.device, recorded.devices)
-    except UserError:
-        return False
-    return recorded.precision != "bf16" or best_precision(device) == "bf16"
-
-
-def choose_device(name: str = "auto", devices: str | None = None) -> torch.device:
-    """With several devices, the first of them."""
+def choose_device(
+    name: str = "auto", devices: str | None = None, taken: Sequence[str] = ()
+) -> torch.device:
+    """With several devices, the first of them. `taken` has the UUID of each other run's card."""
     if devices:
-        listed = ["cpu" if each == "cpu" else f"cuda:{each}" for each in devices.split(",")]
+        listed = ["cpu" if each == "cpu" else f"cuda:{int(each)}" for each in devices.split(",")]
         return next(iter([choose_device(each) for each in listed]))
     if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(
-            f"There is no {name} here: torch sees {torch.cuda.device_count()} CUDA devices. "
-            "Use --device cpu, or run `attentui doctor`."
-        )
-    if device.type == "mps" and not torch.mps.is_available():
+        usable = any(card.usable for card in cuda_cards()) and torch.cuda.is_available()
+        name = "cuda" if usable else "mps" if torch.mps.is_available() else "cpu"
+    kind, _, number = name.partition(":")
+    if kind == "mps" and not torch.mps.is_available():
         raise UserError("There is no mps device here. Use --device cpu.")
-    if device.type == "cuda" and device.index is None:
-        cards = range(torch.cuda.device_count())
-        uuids = [str(torch.cuda.get_device_properties(card).uuid) for card in cards]
-        return torch.device("cuda", freest_gpu(uuids))
-    return device
+    if kind != "cuda":
+        return torch.device(name)
+    cards = cuda_cards()
+    named = [card for card in cards if not number or card.number == int(number)]
+    if usable_cards := [card for card in named if card.usable]:
+        return torch.device("cuda", freest_card(usable_cards, taken).number)
+    if (named or not cards) and (cause := why_unused()):
+        raise UserError(cause)
+    raise UserError(
+        f"There is no {name} here: torch sees {len(cards)} CUDA devices. "
+        "Use --device cpu, or run `attentui doctor`."
+    )
 
 
 def best_precision(device: torch.device) -> str:

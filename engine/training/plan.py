@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import msgspec
 import torch
 from msgspec.structs import asdict, replace
 
@@ -10,7 +9,7 @@ from engine.batching.dataset import Dataset
 from engine.batching.token_cache import CachedCorpus
 from engine.config.parsing import merged
 from engine.config.presets import fitted, with_preset
-from engine.config.schema import Config, HardwareConfig, Settings
+from engine.config.schema import Config, Settings
 from engine.corpus.facts import CorpusFacts
 from engine.corpus.seen import SeenSentences
 from engine.errors import UserError
@@ -21,13 +20,14 @@ from engine.progress import Progress, silent
 from engine.runs.cache import keep_cached, prune_cache
 from engine.runs.folder import Run
 from engine.runs.lineage import seen_by, seen_by_run
-from engine.runs.registry import find_weights, live_runs
+from engine.runs.registry import find_weights
 from engine.runs.writer import RunWriter
 from engine.system.files import read_json, write_json
-from engine.system.hardware import resolve_hardware, still_suits
+from engine.system.hardware import resolve_hardware
 from engine.system.trust import read_code
 from engine.text.tokenizer import Tokenizer
 from engine.training.cooccurrence_init import cooccurrence_init
+from engine.training.placement import hardware_on_resume, reserve_device, runs_sharing_cores
 from engine.training.ranks import own_rank_info
 
 _TOKENIZER_SETTINGS = ("tokens", "vocab_size", "min_count", "max_length")
@@ -139,11 +139,9 @@ def _code(config: Config, run: Run | None) -> str:
 def plan_for_run(writer: RunWriter, progress: Progress) -> tuple[Plan, CachedCorpus]:
     """A new run's plan, written into its folder, or the plan that is there already."""
     run = writer.run
-    busy = [other for other in live_runs() if other.status().state in ("preparing", "training")]
-    sharing = len({run.path.resolve(), *(other.path for other in busy)})
     checkpoint = _checkpoint(run)
     if known := _known_plan(run, checkpoint):
-        hardware = _hardware_on_resume(run, known.config.hardware, sharing)
+        hardware = hardware_on_resume(writer, known.config.hardware)
         plan = dataclasses.replace(known, config=replace(known.config, hardware=hardware))
         corpus = plan.corpus(progress)
         keep_cached(corpus.folder, run)
@@ -151,7 +149,8 @@ def plan_for_run(writer: RunWriter, progress: Progress) -> tuple[Plan, CachedCor
         if (facts := corpus.facts()).train_pairs != plan.facts.train_pairs:
             plan = dataclasses.replace(plan, facts=facts)  # an upgrade has changed what is left out
     else:
-        plan, corpus = make_plan(run.settings(), progress, sharing, run)
+        settings = run.settings() | {"device": reserve_device(writer)}
+        plan, corpus = make_plan(settings, progress, runs_sharing_cores(run), run)
         seen = plan.inherited or SeenSentences.of([])
     seen |= corpus.training_sentences()
 
@@ -179,13 +178,6 @@ def _fine_tuning_notes(parent: Metadata, inherited: SeenSentences, facts: Corpus
             "so it may have seen some of the dev and test pairs."
         )
     return notes
-
-
-def _hardware_on_resume(run: Run, recorded: HardwareConfig, sharing: int) -> HardwareConfig:
-    """As recorded, unless the folder has been copied to a machine that this does not suit."""
-    if not still_suits(recorded):
-        recorded = msgspec.convert(run.manifest().settings, HardwareConfig)
-    return resolve_hardware(recorded, sharing * own_rank_info().local_world_size)
 
 
 def _checkpoint(run: Run) -> ModelFile | None:

@@ -12,7 +12,7 @@ from engine.model.own_parts import mistakes_shown
 from engine.progress import Progress
 from engine.runs.lineage import parents_dev_sets
 from engine.runs.writer import RunWriter
-from engine.system.hardware import configure_process
+from engine.system.hardware import choose_device, configure_process
 from engine.training.distributed import DistributedContext
 from engine.training.plan import Plan, plan_for_run
 from engine.training.ranks import RankInfo
@@ -77,7 +77,7 @@ def _new_trainer(writer: RunWriter, world: DistributedContext, progress: Progres
 
 def _new_step(plan: Plan, dataset: Dataset, world: DistributedContext) -> TrainStep:
     configure_process(plan.config.hardware.threads or 1)
-    device = world.device(plan.config.hardware)
+    device = choose_device(str(world.device(plan.config.hardware)))  # another machine may lack it
     if device.type == "cuda":
         torch.cuda.set_device(device)
     train_step = TrainStep(plan.new_model(dataset), dataset, plan.config, world)
@@ -86,4 +86,5 @@ def _new_step(plan: Plan, dataset: Dataset, world: DistributedContext) -> TrainS
         if missing := train_step.state_dict().keys() - saved.keys():
             raise UserError(f"{plan.start.path} is damaged: it has no {TRAINER}{min(missing)}.")
         train_step.load_state_dict(saved)
+    world.wait_until_all_are_ready()
     return train_step

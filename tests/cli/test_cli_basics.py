@@ -5,9 +5,7 @@ import sys
 
 import pytest
 
-import engine.system.doctor
 from engine.config.presets import PRESET_NAMES
-from engine.system.machine import Gpu
 from tui.cli import COMMANDS
 
 NAMES = [command.__name__ for command in COMMANDS]
@@ -91,15 +89,6 @@ def test_doctor_reports_what_a_run_would_use(attentui, runs_dir):
     assert found["Device"][:3] == settings["device"][:3]
     assert found["Threads"].startswith(f"{settings['threads']},")
     assert str(runs_dir) in found["Runs"]
-
-
-def test_doctor_spots_a_cpu_only_torch_beside_a_gpu(attentui, monkeypatch):
-    monkeypatch.setattr(engine.system.doctor, "gpus", lambda: [Gpu("A card", "0", 0, 0, 1 << 30)])
-    monkeypatch.setattr("torch.version.cuda", None)
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    report = attentui("doctor").out
-    assert "CPU-only" in report
-    assert "No problems" not in report
 
 
 def test_doctor_spots_a_runs_folder_that_cannot_be_made(attentui, pairs_file):

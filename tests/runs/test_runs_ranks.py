@@ -2,13 +2,16 @@
 
 import ipaddress
 import os
+import pty
 import signal
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import psutil
 import pytest
+import torch
 from run_helpers import (
     ATTENTUI,
     ENDLESS,
@@ -33,6 +36,7 @@ from run_helpers import (
 from engine import runs
 from engine.config.schema import HardwareConfig
 from engine.errors import UserError
+from engine.training import distributed
 from engine.training.distributed import DistributedContext
 from engine.training.ranks import RENDEZVOUS, RankInfo, own_rank_info
 from engine.training.worker import work_as_other_rank
@@ -168,6 +172,77 @@ def test_slurm_tasks_know_their_places_and_need_an_address(monkeypatch):
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("MASTER_PORT", "29500")
     assert own_rank_info() == RankInfo(rank=5, world_size=8, local_rank=1, local_world_size=1)
+
+
+@pytest.mark.parametrize("typed", [True, False], ids=["typed", "by an srun that was typed"])
+def test_a_command_in_an_interactive_slurm_shell_trains_alone(monkeypatch, typed):
+    window, terminal = pty.openpty()
+    take_terminal = partial(os.open, os.ttyname(terminal), os.O_RDWR) if typed else None
+    with subprocess.Popen(
+        ["cat"], stdin=subprocess.PIPE, start_new_session=True, preexec_fn=take_terminal
+    ) as task:
+        step = {"PROCID": 0, "STEP_NUM_TASKS": 4, "PTY_PORT": 40000, "TASK_PID": task.pid}
+        for name, value in step.items():
+            monkeypatch.setenv(f"SLURM_{name}", str(value))
+        monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
+        monkeypatch.setenv("MASTER_PORT", "29500")
+        assert own_rank_info().world_size == (1 if typed else 4)
+    os.close(terminal)
+    os.close(window)
+    if typed:  # a detached worker may outlive the shell
+        monkeypatch.delenv("MASTER_ADDR")
+        assert train(new_run(steps=1)).status().state == "finished"
+
+
+NCCL = "NCCL error in: NCCLUtils.cpp:77, {}, NCCL version 2.28.9\nLast error:\n{}"
+SMALL_SHM = "Error while creating shared memory segment /dev/shm/nccl-a (size 9637888)"
+
+
+def fail_at_step_3(monkeypatch, error):
+    broadcast = DistributedContext.broadcast
+
+    def failing(world, value=None):
+        if getattr(value, "step", None) == 3:
+            raise error
+        return broadcast(world, value)
+
+    monkeypatch.setattr(DistributedContext, "broadcast", failing)
+
+
+@pytest.mark.parametrize(
+    ("said", "expected"),
+    [
+        (NCCL.format("unhandled system error", SMALL_SHM), r"9637888\)\n.*--shm-size"),
+        (NCCL.format("invalid usage", "Duplicate GPU detected"), "no more ranks"),
+        (NCCL.format("internal error", "Bootstrap : no socket"), "no socket\nNCCL_DEBUG"),
+        (NCCL.format("remote process exited or there was a network error", ""), "processes died"),
+        ("Gloo connectFullMesh failed with Connection refused", "GLOO_SOCKET_IFNAME"),
+    ],
+    ids=["small shm", "shared card", "any other", "lost rank", "wrong network"],
+)
+def test_only_a_lost_rank_is_called_a_dead_process(monkeypatch, said, expected):
+    fail_at_step_3(monkeypatch, torch.distributed.DistBackendError(said))
+    with pytest.raises(UserError, match=expected):
+        train(new_run(steps=5))
+
+
+@pytest.mark.parametrize("stuck", [False, True], ids=["drained", "stuck"])
+def test_a_card_stuck_in_an_all_reduce_is_released_and_never_saved_from(monkeypatch, stuck):
+    aborts, completed = [], DistributedContext.last_step_completed
+    monkeypatch.setattr(distributed, "_DRAIN_SECONDS", 0.1)
+    monkeypatch.setattr(
+        distributed, "_group", lambda: SimpleNamespace(abort=lambda: aborts.append(1))
+    )
+    monkeypatch.setattr(
+        "torch.cuda.current_stream", lambda _: SimpleNamespace(query=lambda: not stuck)
+    )
+    on_a_card = lambda world, _: completed(world, torch.device("cuda:0"))  # noqa: E731
+    monkeypatch.setattr(DistributedContext, "last_step_completed", on_a_card)
+    run = train(new_run(steps=1))
+    fail_at_step_3(monkeypatch, RuntimeError("[gloo/tcp/pair.cc:547] Connection closed by peer"))
+    with pytest.raises(UserError, match="processes died"):
+        train(run, steps=100)
+    assert (checkpoint(run).metadata.step, aborts) == ((1, [1]) if stuck else (2, []))
 
 
 def test_each_rank_takes_its_own_listed_card():

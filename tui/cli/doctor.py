@@ -26,8 +26,11 @@ def doctor(as_json: Json = False, runs_dir: RunsDir = None, ascii_only: Ascii = 
     margin = max(len(finding.subject) for finding in findings) + 2
     for subject, found, remedy in findings:
         say(f"{subject:<{margin}}{found}")
-        for line in textwrap.wrap(remedy or "", _ROOMY.columns - margin - 3):
+        advice, *commands = (remedy or "").split("\n")
+        for line in textwrap.wrap(advice, _ROOMY.columns - margin - 3, break_on_hyphens=False):
             say(f"{'':<{margin}}! {line}")
+        for command in commands:  # whole, so that it can be copied
+            say(command)
     if not any(finding.remedy for finding in findings):
         say("No problems found.")
 
