@@ -93,9 +93,10 @@ def resolve(
 ) -> dict[str, Any]:
     """Every setting that a run would get here, and its number of `parameters`. Trains nothing.
 
-    `on_note` is called with each warning that the run would give about its corpus.
+    `on_note` is called with each warning that the run would give about its device or corpus.
     """
     from engine.runs.registry import located
+    from engine.system.cards import device_notice
     from engine.training.plan import make_plan
 
     try:
@@ -103,7 +104,7 @@ def resolve(
     finally:
         prune_cache()  # no run has claimed what was just cached
     if on_note:
-        for note in plan.facts.notes:
+        for note in filter(None, [device_notice(settings), *plan.facts.notes]):
             on_note(note)
     source, target = plan.sizes
     sizes = {"source_vocabulary": source, "target_vocabulary": target}

@@ -79,6 +79,15 @@ async def test_a_corpus_s_notes_are_shown_whole_and_once(scripted_app, runs_dir)
 
 
 @piloted
+async def test_a_card_that_was_passed_over_is_named_once(scripted_app, runs_dir):
+    notice = "The A100 cannot be used: this torch is the CPU-only build.\npip install torch"
+    runs = [scripted_run(runs_dir, name, state="training", device_notice=notice) for name in "ab"]
+    async with (app := scripted_app(*runs)).run_test() as pilot:
+        await until(pilot, "pip install torch")
+        assert screen_text(app.screen).count("The A100 cannot be used") == 1
+
+
+@piloted
 async def test_a_history_cut_back_by_a_resume_is_drawn_again(scripted_app, runs_dir):
     run = scripted_run(runs_dir, "a")
     async with (app := scripted_app(run)).run_test() as pilot:

@@ -56,6 +56,9 @@ class ProgressPrinter:
 
     def follow(self, status: Status) -> None:
         previous, self._previous = self._previous, status
+        if status.device_notice and status.device_notice != previous.device_notice:
+            show_progress("", None)
+            warn(status.device_notice)
         if status.state == "preparing":
             if sys.stderr.isatty():
                 show_progress(status.message, status.progress)

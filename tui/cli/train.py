@@ -145,8 +145,15 @@ def _in_foreground(plain: bool, detach: bool) -> bool:
 
 
 def _watch(run: "Run", detach: bool, runs_dir: Path | None, ascii_only: bool) -> None:
+    from engine.system.machine import has_nvidia_card
+
     if detach:
         say(run.name)
+        if has_nvidia_card():  # only then is it worth waiting for torch
+            from engine.system.cards import device_notice
+
+            if notice := device_notice(run.manifest().settings):
+                warn(notice)
         warn(f"Training in the background. Watch it with: attentui attach {address(run)}")
         warn("Any warnings about its corpus will be there, and `attentui runs` will say so.")
     else:

@@ -68,6 +68,7 @@ class MainScreen(LiveScreen[None]):
         self._gradients = Pane("Gradient norm by layer", "gradients")
         self._entry_rows = 1
         self._noted: dict[Run, str] = {}  # the corpus notes that have been shown
+        self._device_notices: set[str] = {""}  # likewise
 
     @property
     def selected(self) -> Run | None:
@@ -108,6 +109,7 @@ class MainScreen(LiveScreen[None]):
         chosen = self.views[self.selected] if self.selected else None
         self.set_class(not views, "-no-runs")
         self.repl.follow(self.model, chosen)
+        self._show_device_notices()
         self._show_corpus_notes()
         self._status.show(partial(status_lines, views, chosen) if views else _no_runs)
         if views:
@@ -210,6 +212,12 @@ class MainScreen(LiveScreen[None]):
     do_resume = partialmethod(_control, "resume")
     do_stop = partialmethod(_control, "stop")
     do_delete = partialmethod(_control, "delete")
+
+    def _show_device_notices(self) -> None:
+        for status in (view.status for view in self.views.values()):
+            if status.live and status.device_notice not in self._device_notices:
+                self._device_notices.add(status.device_notice)
+                self.repl.say(status.device_notice, "warning")
 
     def _show_corpus_notes(self) -> None:
         """Once for each run, as soon as it has read its corpus. Runs on one corpus share them."""
