@@ -19,6 +19,7 @@ from engine.model.transformer import ScaledDotProduct
 from engine.runs import Run
 from tui.render.canvas import Canvas
 from tui.screens.lessons.figures import attention, figure_module
+from tui.screens.lessons.figures.heads import _from_the_difference
 from tui.screens.lessons.texts import FILES
 
 ROOM = Canvas(76, 13)
@@ -119,7 +120,7 @@ def test_3_the_small_example_is_what_the_models_attention_computes(asking):
 def test_3_the_lines_and_the_working_show_the_same_weight(translator):
     figure = measured(translator, 3)
     (lines, finding), (working, _) = shown(figure, 1), shown(figure, 2)
-    token, share = re.search(r"most from (\S+): (\d+)%", finding).groups()
+    share, token = re.search(r'(\d+)% of its mix from "(\S+)"', finding).groups()
     assert f"{share}% {token}" in lines and f"key   {token}" in working
     assert 100 * numbers(r"Softmax.* = (\S+)$", working) == pytest.approx(int(share), abs=0.6)
 
@@ -134,6 +135,13 @@ def test_4_heads_look_at_different_words_and_matter_more_together_than_alone(tra
     assert float(together) > alone.clip(min=0).sum() + 1 and text != "the same"
     changed = re.findall(rf"^(head \d+) +{NUMBER} +(?! |the same)", table, re.MULTILINE)
     assert re.findall(r"head \d+", needed) == changed
+
+
+def test_4_a_long_translation_is_shown_from_where_it_changes():
+    usual = "uno dos tres cuatro cinco seis siete"
+    changed = usual.replace("cinco", "mil")
+    assert _from_the_difference(changed, usual, 12) == "~ cuatro mil seis siete"
+    assert _from_the_difference(changed, usual, 40) == changed
 
 
 def test_5_the_mask_is_a_triangle_and_the_loss_finds_a_wrong_word(translator):

@@ -83,7 +83,7 @@ def _table(view: MapView, working: WorkedRow, query: int, key: int, canvas: Canv
         top=2 * float(output.std()),
     )
     shown = page(len(names), max(3, canvas.height - 2), key)
-    lines = [Text(f"{heading}{'':{bar_width}} weight * value", "dim")]
+    lines = [Text(f"{heading}{'':{bar_width}} weight * value"[: canvas.width], "dim")]
     for i in shown:
         mask = "0" if view.layer.visible[query, i] else "-inf"
         added = f"{working.bias[i]:z7.3f} " * bool(bias)

@@ -4,7 +4,7 @@ A module has `measure(translator, analysis, variant) -> LessonFigure`, where `va
 presses of `]` less those of `[`. It may name an action for the Enter key, as `ON_ENTER`. Modules
 are imported and measured on the model's thread, and only drawn on the screen's.
 
-A lesson's text says only what holds for every model. What depends on the model is a finding,
+A lesson's text describes the paper's model. What depends on the selected one is a finding,
 which the figure works out from its own numbers.
 """
 

@@ -33,9 +33,10 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
 
     def lines(cursor: int, canvas: Canvas) -> Figure:
         view = start.at_strongest(cursor)
-        asking, found = label(view.layer.fed[view.row]), label(view.map.columns[view.column])
+        row, column = label(view.map.rows[view.row]), label(view.map.columns[view.column])
+        asking = f"to write {row} it" if view.place.kind == "cross" else row
         weight = view.map.weights[view.row, view.column]
-        finding = f"In this head, {asking} takes most from {found}: {weight:.0%} of its mix."
+        finding = f'In this head, {asking} takes {weight:.0%} of its mix from "{column}".'
         return with_finding(lambda room: word_lines(view, room), finding, canvas)
 
     def worked(cursor: int, canvas: Canvas) -> Figure:
@@ -43,7 +44,13 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
 
     caption, first = "Left, Right: token   [ ]: head", len(translator.tokenizer.source_prefix)
     positions = max(len(WORDS), len(start.map.rows))
-    return LessonFigure(by_hand, positions, caption, first + 1, [lines, worked])
+    return LessonFigure(
+        lambda at, canvas: by_hand(at - first, canvas),
+        positions,
+        caption,
+        first + 1,
+        [lines, worked],
+    )
 
 
 def by_hand(cursor: int, canvas: Canvas) -> Figure:
@@ -73,7 +80,7 @@ def by_hand(cursor: int, canvas: Canvas) -> Figure:
     figure.title = "By hand: three tokens, with made-up numbers"
     best = int(products.argmax())
     most = f"{weights[best]:.0%}"
-    finding = f"The query of {name} best matches the key of {WORDS[best]}, which gets {most}."
+    finding = f'The query of "{name}" best matches the key of "{WORDS[best]}", which gets {most}.'
     return with_finding(lambda _: figure, finding, canvas)
 
 

@@ -47,7 +47,8 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
     def switching_off(canvas: Canvas) -> Figure:
         lines = [Text("switched off   loss  what the model then writes", "dim")]
         for name, (text, change) in without.items():
-            result = (printable(text), "bold") if name in changed else ("the same", "dim")
+            news = _from_the_difference(text, analysis.usual.text, canvas.width - 21)
+            result = (printable(news), "bold") if name in changed else ("the same", "dim")
             lines.append(
                 Text.assemble((f"{name:13}", canvas.series(0)), f"{change:+z6.2f}  ", result)
             )
@@ -62,13 +63,21 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
     )
 
 
+def _from_the_difference(text: str, usual: str, room: int) -> str:
+    """A translation that is too long starts just before its first change."""
+    words, before, cut = text.split(" "), usual.split(" "), ""
+    while words[2:] and words[:2] == before[:2] and widest([cut + " ".join(words)]) > room:
+        words, before, cut = words[1:], before[1:], "~ "
+    return cut + " ".join(words)
+
+
 def _needed(changed: list[str], layer: MapId) -> str:
     """`changed` names the rows of the table whose translation is not the usual one."""
     if alone := [name for name in changed if name.startswith("head")]:
         return f"The translation changes without {' or '.join(alone)}."
     if not changed:
         return f"This sentence comes out the same with no {layer.kind} heads at all. Try a longer."
-    scope = "this whole layer" if "this layer" in changed else f"every {layer.kind} layer"
+    scope = "this whole layer" if "this layer" in changed else f"all {layer.kind} heads"
     return f"No one head here is needed, but the translation changes without {scope}."
 
 
