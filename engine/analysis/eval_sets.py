@@ -3,7 +3,7 @@
 import re
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -128,11 +128,14 @@ def check_own_corpus(
     return [f"{names} has changed since training, so these may not be the pairs held out."]
 
 
-def usual_split(spec: CorpusSpec, own: Sequence[CorpusSpec]) -> str:
+def usual_split(spec: CorpusSpec, models: Iterable["Metadata"]) -> str:
     """A file that is named as a test set is scored whole, unless a model was trained on it."""
     path = Path(spec.data)
-    is_test_file = _NAMED_AS_HELD_OUT.search(path.name) and not path.is_dir()
-    return "all" if is_test_file and path.suffix != ".zip" and spec not in own else "test"
+    is_test_file = (
+        _NAMED_AS_HELD_OUT.search(path.name) and not path.is_dir() and path.suffix != ".zip"
+    )
+    is_own = any(spec.data in model.config.data.corpora for model in models)
+    return "all" if is_test_file and not is_own else "test"
 
 
 def from_corpus(
@@ -172,7 +175,7 @@ def from_corpus(
     )
 
 
-def files_named(data: str, split: str) -> list[Path]:
+def _files_named(data: str, split: str) -> list[Path]:
     """The files of a folder that have `split` in their names. There is at least one."""
     folder, word = Path(data), re.compile(rf"(?<![^\W_]){re.escape(split)}(?![^\W_])")
     files = sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")]) if split else []
@@ -190,7 +193,7 @@ def files_named(data: str, split: str) -> list[Path]:
 def _named_set(spec: CorpusSpec, split: str, progress: Progress) -> Corpus:
     found: dict[tuple[str, ...], Corpus] = {}  # by the files that each was read from
     errors = []
-    files = files_named(spec.data, split)
+    files = _files_named(spec.data, split)
     # The sides' common prefix gives the usual direction, where either side would put itself first.
     for path in [files[0].with_name(files[0].name.partition(".")[0]), *files]:
         if not any(path.name in read for read in found):
@@ -252,7 +255,7 @@ def read_lines(path: Path, encoding: str | None, notes: list[str]) -> list[str]:
     return lines
 
 
-def require_same_length(path: Path, lines: Sequence[str], other: str, wanted: int) -> None:
+def require_same_length(path: Path | str, lines: Sequence[str], other: str, wanted: int) -> None:
     if len(lines) != wanted:
         raise UserError(
             f"{path} has {len(lines):,} line{'s' * (len(lines) > 1)}, but {other} has {wanted:,}. "

@@ -123,8 +123,7 @@ def score_runs(
 
     @cache
     def benchmark_of(spec: CorpusSpec) -> Benchmark | UserError:
-        own = [each for file in files.values() for each in eval_sets.own_corpora(file.metadata)]
-        split = terms.split or eval_sets.usual_split(spec, own)
+        split = terms.split or eval_sets.usual_split(spec, (f.metadata for f in files.values()))
         try:
             pairs = eval_sets.from_corpus(spec, split, seen[spec], drop_junk, progress)
             pairs = pairs.only(pairs.within(evaluation.word_limit(configs)))

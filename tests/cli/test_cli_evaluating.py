@@ -245,3 +245,4 @@ def test_any_test_set_of_a_folder_is_scored_whole(attentui, model, save):
     assert attentui(*command, "y.flickr").json["pairs"] == 4
     assert "several" in attentui(*command, "flickr").refusal
     assert "newstest2013, newstest2014" in attentui(*command, "newstest2015").refusal
+    assert attentui(*command[:-3], "wmt/newstest2014.en", "--json").json["pairs"] == 5

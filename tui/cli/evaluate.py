@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from engine.decoding.results import DEFAULT_BEAM
 from engine.errors import UserError
-from engine.progress import Progress
 from tui.cli.common import (
     Beam,
     Columns,
@@ -30,29 +29,11 @@ from tui.cli.models import MODEL_HELP, PrecisionOption, open_model
 
 if TYPE_CHECKING:
     from engine.analysis.eval_sets import EvalSet
-    from engine.analysis.evaluation import Comparison, Overlap
-    from engine.analysis.scoring import Evaluation, Scorer
-    from engine.corpus.seen import SeenSentences
-    from engine.decoding.translator import Translator
+    from engine.analysis.scoring import Evaluation
+    from engine.analysis.systems import System
 
 _SPLIT_HELP = "test (the default), dev, train, all, or a folder's file, such as newstest2014."
 Split = Annotated[str | None, Option(metavar="NAME", help=_SPLIT_HELP)]
-
-
-class _Model(NamedTuple):
-    name: str
-    translator: "Translator"
-    weights: Path
-    seen: "SeenSentences"
-
-
-class _System(NamedTuple):
-    """A model or a file of translations, scored."""
-
-    name: str
-    result: "Evaluation"
-    overlap: "Overlap"
-    comparison: "Comparison | None" = None  # with the first system
 
 
 def evaluate(
@@ -102,7 +83,7 @@ def evaluate(
         raise UserError("Give --src, the sentences for a model to translate, or --hyp alone.")
     if out and not names:
         raise UserError("--out saves a model's translations. Give --model, or leave it out.")
-    from engine.analysis import eval_sets, evaluation
+    from engine.analysis import eval_sets, evaluation, systems
     from engine.analysis.bleu_tokenizers import require_tokenizer
     from engine.analysis.scoring import Scorer
     from engine.corpus import locate
@@ -111,42 +92,34 @@ def evaluate(
     if tokenize is not None:
         require_tokenizer(tokenize)
     data, notes = locate(data) if data else None, list[str]()
-    plain = eval_sets.from_files(src, refs, langs, encoding) if refs else None
-    outputs = [(path, eval_sets.read_lines(path, encoding, notes)) for path in hyps]
+    sets = [eval_sets.from_files(src, refs, langs, encoding)] if refs else []
+    outputs = [(str(path), eval_sets.read_lines(path, encoding, notes)) for path in hyps]
+    translators = [open_model(name, runs_dir, device, threads, precision) for name in names]
+    configs = [translator.config for translator in translators]
+    ignoring = "case and punctuation" if loose else evaluation.leniency(configs)
     with progress_bar() as progress:
-        models = []
-        for name in names:
-            translator = open_model(name, runs_dir, device, threads, precision)
-            models.append(_with_lineage(name, translator, runs_dir, progress))
-        configs = [model.translator.config for model in models]
-        ignoring = "case and punctuation" if loose else evaluation.leniency(configs)
-        if plain:
-            sets = [plain]
-        else:
+        named = zip(names, translators, strict=True)
+        models = [systems.Model.of(*each, runs_dir, progress) for each in named]
+        if not sets:
             reading = given(langs=langs, encoding=encoding, columns=columns)
-            sets = _corpus_sets(models, data, split, reading, notes, progress)
+            sets = systems.corpus_sets(models, data, split, reading, notes, progress)
             max_words = max_words or evaluation.word_limit(configs)
-        for path, lines in outputs:
-            eval_sets.require_same_length(path, lines, sets[0].name, len(sets[0]))
+        for name, lines in outputs:
+            eval_sets.require_same_length(name, lines, sets[0].name, len(sets[0]))
         if out:
-            inputs = [*hyps, *(path for each in sets for path in each.files)]
-            translations.check_destination(out, [*inputs, *_files_of(models)])
-
+            inputs = [path for each in sets for path in each.files]
+            inputs += [path for model in models for path in model.files]
+            translations.check_destination(out, [*hyps, *inputs])
         scored = []
         for whole in sets:
             short = whole.within(max_words)
             pairs = whole.only(short)
             scorer = Scorer(pairs.references, ignoring, tokenize)
             notes += pairs.notes
-            systems = [_score(m, pairs, scorer, langs, beam, notes, progress) for m in models]
-            for path, lines in outputs if whole is sets[0] else ():
-                result = scorer.score(list(compress(lines, short)))
-                systems.append(_System(str(path), result, evaluation.Overlap()))
-            systems[1:] = [
-                each._replace(comparison=evaluation.compare(systems[0].result, each.result))
-                for each in systems[1:]
-            ]
-            scored.append((pairs, systems))
+            found = [model.score(pairs, scorer, beam, langs, notes, progress) for model in models]
+            for name, lines in outputs if whole is sets[0] else ():
+                found.append(systems.System(name, scorer.score(list(compress(lines, short)))))
+            scored.append((pairs, systems.compared(found)))
     if out:
         translations.write([each.result.translations for each in scored[0][1][: len(models)]], out)
     for note in dict.fromkeys(notes):
@@ -156,106 +129,23 @@ def evaluate(
     if not models:
         terms |= {"beam": None, "precision": None}
     if as_json:
-        each_set = [_as_json(pairs, systems, samples) | terms for pairs, systems in scored]
+        each_set = [_as_json(pairs, found, samples) | terms for pairs, found in scored]
         say_json(each_set[0] | ({"corpora": each_set} if each_set[1:] else {}), indent=2)
         return
-    for pairs, systems in scored:
+    is_other_corpus = data and not any(data in config.data.corpora for config in configs[:1])
+    for pairs, found in scored:
         if pairs is not scored[0][0]:
             say()
-        _print_scores(pairs, systems, terms)
-        _print_lengths(pairs, systems)
-        _print_samples(pairs, systems, samples)
-        own = models and eval_sets.own_corpora(models[0].translator.metadata)
-        if pairs.drawn_from and data and data not in [spec.data for spec in own or ()]:
+        _print_scores(pairs, found, terms)
+        _print_lengths(pairs, found)
+        _print_samples(pairs, found, samples)
+        if pairs.drawn_from and is_other_corpus:
             say()
             share = f"{len(pairs):,} of its {pairs.drawn_from:,}"
             say(f"These are {share} pairs; --split all scores all.")
         if pairs.synthetic:
             say()
             say("This corpus is synthetic: these scores say nothing of real text.")
-
-
-def _with_lineage(
-    name: str, translator: "Translator", runs_dir: Path | None, progress: Progress
-) -> _Model:
-    from engine.runs.lineage import seen_by
-    from engine.runs.registry import find_weights
-
-    weights = find_weights(name, runs_dir)
-    return _Model(name, translator, weights, seen_by(weights, progress))
-
-
-def _files_of(models: Sequence[_Model]) -> list[Path]:
-    """A run or a published model is a whole folder."""
-    from engine.runs import Run
-
-    runs = [Run(model.weights.parent) for model in models]
-    named = [path for model in models for path in (Path(model.name), model.weights)]
-    return named + [run.path for run in runs if run.manifest_file.exists()]
-
-
-def _corpus_sets(
-    models: Sequence[_Model],
-    data: str | None,
-    split: str | None,
-    reading: dict[str, Any],
-    notes: list[str],
-    progress: Progress,
-) -> list["EvalSet"]:
-    from engine.analysis import eval_sets
-    from engine.analysis.eval_sets import CorpusSpec
-    from engine.corpus.records import SPLIT_NAMES
-    from engine.corpus.seen import SeenSentences
-
-    metadata = [model.translator.metadata for model in models]
-    specs = eval_sets.corpora_for(metadata[0], data) if models else [CorpusSpec(str(data))]
-    if split is None:
-        own = [spec for each in metadata for spec in eval_sets.own_corpora(each)]
-        split = eval_sets.usual_split(specs[0], own)
-    if split not in (*SPLIT_NAMES, "all"):
-        specs = specs[:1]
-        eval_sets.files_named(specs[0].data, split)
-    elif models and specs[0] in eval_sets.own_corpora(metadata[0]):
-        notes += eval_sets.check_own_corpus(models[0].name, metadata[0], specs[0].data, progress)
-    seen = SeenSentences.of([])
-    for model in models:
-        seen |= model.seen
-    drop_junk = any(each.config.data.drop_junk for each in metadata)
-    sets = []
-    for spec in specs:
-        try:
-            spec = spec._replace(**reading)
-            sets.append(eval_sets.from_corpus(spec, split, seen, drop_junk, progress))
-        except UserError as error:
-            if not sets:
-                raise
-            notes.append(str(error))  # a further corpus may well be for training alone
-    return sets
-
-
-def _score(
-    model: _Model,
-    pairs: "EvalSet",
-    scorer: "Scorer",
-    langs: str | None,
-    beam: int,
-    notes: list[str],
-    progress: Progress,
-) -> _System:
-    from engine.analysis import evaluation
-
-    translator = evaluation.directed(model.translator, pairs.languages, langs)
-    result = evaluation.evaluate(translator, pairs.pairs, beam, progress=progress, scorer=scorer)
-    overlap = evaluation.overlap(result, pairs.sources or (), model.seen)
-    if mismatch := translator.corpus.direction_differs(*pairs.languages):
-        notes.append(f"{model.name} {mismatch}")
-    if overlap.seen is None:
-        count = overlap.seen_at_least
-        notes.append(
-            f"{model.name} has no full record of what it was trained on, so it "
-            + (f"has seen at least {count:,} of these." if count else "may have seen these pairs.")
-        )
-    return _System(model.name, result, overlap)
 
 
 def _examples(results: Sequence["Evaluation"], count: int) -> dict[str, list[int]]:
@@ -267,7 +157,7 @@ def _examples(results: Sequence["Evaluation"], count: int) -> dict[str, list[int
     return {"samples": evenly_spaced(everything, count), "worst": worst[:count]}
 
 
-def _as_json(pairs: "EvalSet", systems: Sequence[_System], samples: int) -> dict[str, Any]:
+def _as_json(pairs: "EvalSet", systems: Sequence["System"], samples: int) -> dict[str, Any]:
     def example(result: "Evaluation", index: int) -> dict[str, Any]:
         return {
             "source": pairs.sources and pairs.sources[index],
@@ -301,7 +191,7 @@ def _as_json(pairs: "EvalSet", systems: Sequence[_System], samples: int) -> dict
     return found
 
 
-def _print_scores(pairs: "EvalSet", systems: Sequence[_System], terms: dict[str, Any]) -> None:
+def _print_scores(pairs: "EvalSet", systems: Sequence["System"], terms: dict[str, Any]) -> None:
     split = f", {'-'.join(pairs.languages)}, {pairs.split} split" if pairs.split else ""
     heading = f"{pairs.name}{split}: {len(pairs):,} pairs"
     heading += f" of at most {terms['max_words']} words" if terms["max_words"] else ""
@@ -332,7 +222,7 @@ def _print_scores(pairs: "EvalSet", systems: Sequence[_System], terms: dict[str,
         say(f"{lead if difference else tie}: {verdict} (p = {p_value:.3f}, paired bootstrap).")
 
 
-def _print_lengths(pairs: "EvalSet", systems: Sequence[_System]) -> None:
+def _print_lengths(pairs: "EvalSet", systems: Sequence["System"]) -> None:
     rows = [system.result.by_length(pairs.lengths) for system in systems]
     say()
     say(f"BLEU by the length of the {'source' if pairs.sources else 'reference'}")
@@ -342,7 +232,7 @@ def _print_lengths(pairs: "EvalSet", systems: Sequence[_System]) -> None:
         say("".join(f"{column.bleu:8.2f}" for column in row) + f"  {label}")
 
 
-def _print_samples(pairs: "EvalSet", systems: Sequence[_System], count: int) -> None:
+def _print_samples(pairs: "EvalSet", systems: Sequence["System"], count: int) -> None:
     labels = _labels(systems)
     width = max(map(len, ["reference", *labels]))
     for kind, chosen in _examples([system.result for system in systems], count).items():
@@ -359,7 +249,7 @@ def _print_samples(pairs: "EvalSet", systems: Sequence[_System], count: int) -> 
                 say(f"  {label:<{width}}  {text}  (chrF {chrf:.0f})")
 
 
-def _labels(systems: Sequence[_System]) -> list[str]:
+def _labels(systems: Sequence["System"]) -> list[str]:
     from engine.analysis.study import short_names
 
     return short_names([system.name for system in systems])

@@ -69,6 +69,7 @@ def _svg(figure: Figure) -> str:
 def _curves(arms: Sequence[Arm]) -> Figure:
     """A row of panels for every few arms, all on the same axes."""
     histories = {trial: HistoryReader(trial.run).read() for arm in arms for trial in arm.trials}
+    ceilings = {name: _ceiling(histories, name) for name in _PANELS}
     rows = _rows(arms)
     legend_lines = max(_label(arm, 60).count("\n") + 1 for arm in arms)
     height = 2.5 + 0.45 * legend_lines
@@ -83,7 +84,8 @@ def _curves(arms: Sequence[Arm]) -> Figure:
             axes.grid()
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
             for arm, look in zip(row, looks, strict=True):
-                _draw_arm(axes, {t: _curve(histories[t], name) for t in arm.trials}, look)
+                curves = {t: _curve(histories[t], name, ceilings[name]) for t in arm.trials}
+                _draw_arm(axes, curves, look)
         handles = [Line2D([], [], markersize=4, **look) for look in looks]
         labels = [_label(arm, 60) for arm in row]
         if any(t.state != "finished" and t.status.step for arm in row for t in arm.trials):
@@ -92,14 +94,21 @@ def _curves(arms: Sequence[Arm]) -> Figure:
         columns = 3 if max(map(len, labels)) <= 30 else 2 if max(map(len, labels)) <= 48 else 1
         part.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=3.5)
 
-    first_losses = [h.loss[0] for h in histories.values() if np.isfinite(h.loss[:1]).any()]
     for name, axes in top.items():
-        axes.autoscale_view()
-        axes.set_xlim(left=0)
-        axes.set_ylim(bottom=max(0, axes.get_ylim()[0]))
-        if name != "dev_bleu" and first_losses:  # a run that blew up must not flatten the others
-            axes.set_ylim(top=min(axes.get_ylim()[1], 2 * max(first_losses) + 1))
+        lowest, highest = axes.get_ylim()
+        axes.set(xlim=(0, None), ylim=(max(0, lowest), min(highest, ceilings[name])))
     return figure
+
+
+def _ceiling(histories: dict[Trial, History], name: str) -> float:
+    """The top of a panel at most. A loss that blew up would flatten every other curve."""
+    if name == "dev_bleu":
+        return math.inf
+    sane = [history.loss[:1] for history in histories.values()]
+    sane += [
+        _curve(each, name)[1] for trial, each in histories.items() if trial.state == "finished"
+    ]
+    return 1.2 * float(np.nanmax(np.concatenate([[1.0], *sane])))
 
 
 def _rows(arms: Sequence[Arm]) -> list[list[Arm]]:
@@ -129,12 +138,12 @@ def _looks(row: Sequence[Arm]) -> list[dict[str, Any]]:
     return looks
 
 
-def _curve(history: History, name: str) -> Curve:
+def _curve(history: History, name: str, ceiling: float = math.inf) -> Curve:
     if name in history.columns:
         steps, values = history.step, history.columns[name]
     else:
         steps, values = history.evaluated("step"), history.evaluated(name)
-    steps, values = steps[np.isfinite(values)], values[np.isfinite(values)]
+    steps, values = steps[np.isfinite(values)], values[np.isfinite(values)].clip(max=ceiling)
     if name in history.columns and len(steps) > _POINTS:
         means = [[part.mean() for part in np.array_split(c, _POINTS)] for c in (steps, values)]
         return np.array(means[0]), np.array(means[1])
@@ -147,7 +156,8 @@ def _draw_arm(axes: Axes, curves: dict[Trial, Curve], look: dict[str, Any]) -> N
         if len(steps) and trial.state == "finished":
             finished.append((steps, values))
         elif len(steps):
-            axes.plot(steps, values, **look | {"marker": "x"}, markevery=[-1], linewidth=0.7)
+            thin = {"marker": "x", "markevery": [-1], "linewidth": 0.7, "clip_on": False}
+            axes.plot(steps, values, **look | thin)
     if not finished:
         return
     # Seeds may be evaluated at different steps. One that ends sooner keeps its last value.
@@ -178,10 +188,11 @@ def _scores(findings: Findings) -> Figure:
             [mean] = axes.plot(findings.bleu(arm), place, "k|", markersize=13, markeredgewidth=2)
         else:
             where = axes.get_yaxis_transform()
-            axes.text(0.01, place, "no score", transform=where, va="center", color="0.4")
+            states = ", ".join(dict.fromkeys(map(findings.state, arm.trials)))
+            axes.text(0.01, place, states, transform=where, va="center", color="0.4")
     axes.set_yticks(range(len(arms)), labels)
     axes.set_ylim(len(arms) - 0.5, -0.5)
-    axes.grid()
+    axes.grid(axis="x")
     names = ["one seed", "the arm's mean", "the baseline's mean"]
     figure.legend([seeds, mean, baseline], names, loc="outside upper right", ncols=3)
     return figure

@@ -36,6 +36,9 @@ class Findings:
         benchmark = benchmark or (first.benchmark if first else None)
         return [score for trial in finished if (score := self.of_trial(trial, benchmark))]
 
+    def state(self, trial: Trial) -> str:
+        return "not scored" if trial.run in self.scores.failures else trial.state
+
     def message(self, trial: Trial) -> str:
         """Why a run has no score, if there is more to say than its state."""
         ended_badly = trial.status.state in ("failed", "dead")

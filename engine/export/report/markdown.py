@@ -12,6 +12,7 @@ from engine.analysis.study import Arm
 from engine.decoding.results import DEFAULT_BEAM
 from engine.export.report.findings import Findings, one_line
 
+_FEW_SEEDS = 3  # with fewer, the test is weak
 # Entities for what not every reader of Markdown lets a backslash escape.
 _ESCAPES = {mark: f"\\{mark}" for mark in "\\`*_[]#|"} | {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 _ESCAPES |= {mark: f"&#{ord(mark)};" for mark in "~${"}
@@ -43,7 +44,8 @@ def summary(findings: Findings) -> str:
     if _one_seed(findings, rival):
         outcome += " for these two models" * significant
         return f"{outcome}. One seed each cannot show whether a setting is better."
-    return f"{outcome}."
+    few = min(len(findings.of_arm(arm)) for arm in (first, rival)) < _FEW_SEEDS
+    return f"{outcome}." + " With more seeds, it might be." * (few and not significant)
 
 
 def _terms(findings: Findings) -> Iterator[str]:
@@ -75,7 +77,12 @@ def _results(findings: Findings) -> Iterator[str]:
     yield _table(heading, [_arm_row(findings, arm, several) for arm in findings.study.arms])
     if not findings.comparable:
         return
-    text = "Scores are the mean ± the standard deviation over an arm's finished runs."
+    text = "Scores are the mean over an arm's finished runs"
+    text += (
+        ", ± their standard deviation."
+        if any(findings.of_arm(arm)[1:] for arm in findings.study.arms)
+        else "."
+    )
     if findings.comparable[0] is not findings.study.arms[0]:
         text += " The first arm has no score, so the baseline is the first that has one."
     yield " ".join([text, *_method(findings)])
@@ -84,10 +91,7 @@ def _results(findings: Findings) -> Iterator[str]:
 
 def _arm_row(findings: Findings, arm: Arm, several: Sequence[Benchmark]) -> list[str]:
     results = [score.result for score in findings.of_arm(arm)]
-    states = Counter(
-        "not scored" if trial.run in findings.scores.failures else trial.state
-        for trial in arm.trials
-    )
+    states = Counter(map(findings.state, arm.trials))
     row = [_text(arm.label), ", ".join(f"{count} {state}" for state, count in states.items())]
     row += [_spread([each.bleu for each in results]), _spread([each.chrf for each in results])]
     if comparison := findings.comparisons.get(arm):
@@ -119,7 +123,8 @@ def _method(findings: Findings) -> Iterator[str]:
         yield f"It is corrected for the {len(findings.comparisons)} comparisons by Holm's method."
     if one_seed:
         yield f"A difference is significant at p &lt; {SIGNIFICANCE_LEVEL}."
-    if False in one_seed and min(len(findings.of_arm(arm)) for arm in findings.comparable) < 3:
+    seeds = [len(findings.of_arm(arm)) for arm in findings.comparable]
+    if False in one_seed and min(seeds) < _FEW_SEEDS:
         yield "With so few seeds, only a large difference can be."
 
 
@@ -133,6 +138,7 @@ def _curves(findings: Findings) -> Iterator[str]:
     text = "A line is the mean of an arm's finished runs, and its band spans them."
     if any(trial.state != "finished" for trial in findings.study.trials):
         text += " A run that did not finish has a thin line of its own, which ends in a cross."
+        text += " A loss that left the scale runs along its top."
     if any(trial.status.dev_sets for trial in findings.study.trials):
         text += " With several dev sets, the dev scores are the mean that chooses the best weights."
     differing = {*findings.study.varied, *findings.study.following}
