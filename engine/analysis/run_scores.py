@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from engine.decoding.translator import Translator
 
 SCORES_FILE = "scores.json"
-_SAMPLES = 3
+SAMPLES = 3
 _SAMPLE_WORDS = range(5, 13)  # enough to show word order, and few enough for a map to be read
 
 
@@ -69,7 +69,7 @@ class Benchmark:
         """The sentences to show, whatever any model makes of them."""
         lengths = self.pairs.lengths
         fitting = [index for index, length in enumerate(lengths) if length in _SAMPLE_WORDS]
-        return eval_sets.evenly_spaced(fitting or range(len(lengths)), _SAMPLES)
+        return eval_sets.evenly_spaced(fitting or range(len(lengths)), SAMPLES)
 
 
 class RunScore(NamedTuple):

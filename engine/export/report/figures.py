@@ -156,8 +156,8 @@ def _draw_arm(axes: Axes, curves: dict[Trial, Curve], look: dict[str, Any]) -> N
         if len(steps) and trial.state == "finished":
             finished.append((steps, values))
         elif len(steps):
-            thin = {"marker": "x", "markevery": [-1], "linewidth": 0.7, "clip_on": False}
-            axes.plot(steps, values, **look | thin)
+            crossed: dict[str, Any] = look | {"marker": "x"}
+            axes.plot(steps, values, **crossed, markevery=[-1], linewidth=0.7, clip_on=False)
     if not finished:
         return
     # Seeds may be evaluated at different steps. One that ends sooner keeps its last value.
@@ -213,8 +213,8 @@ def _maps(arms: Sequence[Arm], maps: Sequence[WordMap]) -> Figure:
         source, target = _words(found.source_words), _words(found.target_words)
         weights = np.array(found.attention, ndmin=2)[:_MOST_WORDS, :_MOST_WORDS]
         cells = axes.pcolormesh(weights if weights.size else [[0]], cmap="Blues", vmin=0, vmax=1)
-        slanted = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        axes.set_xticks(np.arange(len(source)) + 0.5, source, **slanted)
+        middles = np.arange(len(source)) + 0.5
+        axes.set_xticks(middles, source, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(np.arange(len(target)) + 0.5, target)
         axes.tick_params(length=0, labelsize=8)
         axes.spines[:].set(visible=True, color="0.7")

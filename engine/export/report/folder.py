@@ -5,6 +5,7 @@ import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from engine.analysis.run_scores import SAMPLES
 from engine.errors import UserError
 from engine.export.report.findings import Findings
 from engine.export.report.markdown import markdown
@@ -12,8 +13,8 @@ from engine.export.report.results_csv import results_csv
 from engine.system.files import explaining_os_errors, read_json, replacing, write_json
 
 _RECORD = ".attentui-report.json"  # the hashes of the files that were written
-_FILES = ("report.md", "results.csv", "curves.svg", "scores.svg")
-_FILES += ("attention-1.svg", "attention-2.svg", "attention-3.svg")
+_FILES = ["report.md", "results.csv", "curves.svg", "scores.svg"]
+_FILES += [f"attention-{number + 1}.svg" for number in range(SAMPLES)]
 
 
 def earlier_files(out: Path) -> dict[Path, str]:
