@@ -78,8 +78,9 @@ class CachedCorpus:
     ) -> None:
         self.config, self._progress, self._inherited = config, progress, inherited
         self.fingerprint = mixture_fingerprint(config, progress)
+        choices = config.max_words, config.drop_junk
         avoided = inherited and inherited.hashes.data
-        self.folder = entries_folder() / _key(self.fingerprint, config.max_words, avoided)
+        self.folder = entries_folder() / _key(self.fingerprint, *choices, avoided)
 
     def facts(self) -> CorpusFacts:
         # The facts name the corpus and the files that were not read, which the fingerprint omits.
@@ -181,6 +182,8 @@ class CachedCorpus:
         corpora, own = load_mixture(self.config, self._progress)
         if self._inherited:
             corpora = [holding_out_unseen(c, self._inherited, self._progress) for c in corpora]
+        if self.config.drop_junk:
+            corpora = [corpus.without_junk() for corpus in corpora]
         return corpora, own
 
     @cached_property

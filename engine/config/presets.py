@@ -90,7 +90,7 @@ def with_preset(settings: Settings) -> Settings:
     if name in _REFERENCES:
         preset = _REFERENCES[name](settings.get("arch", "preln"))
     else:
-        preset = _SHAPES.get(name, {})
+        preset = _SHAPES.get(name, {}) | {"drop_junk": True}
     if any(settings.get(budget) for budget in BUDGETS):
         preset = {key: value for key, value in preset.items() if key not in BUDGETS}
     chosen = {"preset": name} | preset | settings
