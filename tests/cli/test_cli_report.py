@@ -218,3 +218,17 @@ def test_a_model_of_several_corpora_is_scored_on_each(attentui, report, runs_dir
     wanted = Run(runs_dir / "a").status().dev_sets["cats.tsv"].loss
     assert float(last["dev_loss_cats_tsv"]) == wanted
     assert attentui("export", "a", "--format", "png", "--out", "a.png").code == 0
+
+
+def test_a_sweep_is_reported_in_grid_order_with_its_command(attentui, report, pairs_file):
+    grid = "--vary", "lr=0.01,1e6", "--seeds", 2, "--preset", "tiny", "--steps", 30
+    attentui("sweep", "--name", "s", *grid, "--data", pairs_file, "--threads", 1, "--plain")
+    rows, text = report("s")
+    assert [(row["lr"], row["seed"], row["state"], bool(row["test_bleu"])) for row in rows] == [
+        ("0.01", "1", "finished", True),
+        ("0.01", "2", "finished", True),
+        ("1000000", "1", "diverged", False),
+        ("1000000", "2", "diverged", False),
+    ]
+    assert "| lr=1000000 | 2 diverged |" in text
+    assert "attentui sweep --name s --vary lr=0.01,1000000 --seeds 2" in text
