@@ -72,6 +72,8 @@ def _filter_files(readings: dict[str, Reading]) -> dict[str, Filtered]:
                     "train on. Give that file alone, and it is split for you."
                 )
             counts = ", ".join(f"{drop.count:,} {drop.reason}" for drop in found.dropped)
-            raise UserError(f"{file} has no usable sentence pairs (found {counts}). Check it.")
+            raise UserError(
+                f"{file} has no usable sentence pairs (found {counts or 'no rows'}). Check it."
+            )
         filtered[split] = found
     return {split: filtered[split] for split in _SPLITS if split in filtered}

@@ -120,7 +120,8 @@ def _get(url: str, task: str, progress: Progress) -> bytes:
 
 def tatoeba_edition(file: File) -> str | None:
     """Which edition a manythings.org zip is, since scores on different ones do not compare."""
-    about = [f for f in files_in(file.path) if f.name == "_about.txt"] if file.member else []
+    beside = files_in(file.path) if file.member and not file.tar else []
+    about = [each for each in beside if each.name == "_about.txt"]
     if not about:
         return None
     if (sha256 := file.sha256()) == _TATOEBA_2018:

@@ -35,7 +35,8 @@ def hash_corpus(source: Layout | list[File], langs: str | None, options: Options
     else:
         for split, part in source.parts.items():
             languages = _format_1_languages(part, wanted)
-            contents.append((split, languages, [file.sha256() for file in part.files]))
+            hashes = [file.sha256() for shard in part.shards for file in shard.files]
+            contents.append((split, languages, hashes))
             # A name such as English-Wolof.tsv meant nothing in format 1, but can now swap columns.
             named = [*map(base_language, part.languages)]
             if wanted and not languages and named[::-1] == [*map(base_language, wanted)]:

@@ -58,7 +58,7 @@ class JunkFilter:
             source, target = trigrams.scores(self.weights)
             kinds[target - source > self.swap_margin] = KINDS.index(Reason.SWAPPED)
             # Two sides in one language may be a copy but for case or punctuation.
-            for i in np.flatnonzero(((source > 0) == (target > 0)) & ~is_copy & ~is_wild):
+            for i in np.flatnonzero(((source > 0) == (target > 0)) & ~is_copy & ~is_wild).tolist():
                 is_copy[i] = eq(*map(sentence_key, pairs[i]))
         if self.is_untranslated:
             copies = compress(pairs, is_copy.tolist())
@@ -138,7 +138,7 @@ def _direction(
 
     def way_of(pairs: Sequence[Pair]) -> int:
         odds = _odds(pairs, weights) if pairs else np.zeros(1)
-        votes = np.sign(odds[abs(odds) > MARGIN / 4])
+        votes = np.sign(odds[np.abs(odds) > MARGIN / 4])
         return int(np.sign(votes.sum())) if abs(votes.sum()) > 0.8 * abs(votes).sum() else 0
 
     majority = 1 if share > 0.5 else -1

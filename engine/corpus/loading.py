@@ -1,6 +1,7 @@
 """Find a corpus, read it, clean it and split it."""
 
 import difflib
+import re
 from pathlib import Path
 
 from engine.corpus.assembly import assemble
@@ -8,10 +9,17 @@ from engine.corpus.corpus import Corpus
 from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
 from engine.corpus.encoding import check_encoding
 from engine.corpus.files import File, explaining_failures
-from engine.corpus.formats.readers import read_parts
+from engine.corpus.formats.readers import is_one_sided, read_parts
 from engine.corpus.hashing import hash_corpus
 from engine.corpus.languages import choose_languages, parse_languages
-from engine.corpus.layout import GRAMMAR_FILES, Layout, aligned_files_beside, find_layout, is_prefix
+from engine.corpus.layout import (
+    GRAMMAR_FILES,
+    Layout,
+    aligned_files_beside,
+    find_layout,
+    is_prefix,
+    layout_of_sides,
+)
 from engine.corpus.records import Options, Reading
 from engine.errors import UserError
 from engine.progress import Progress, silent
@@ -22,7 +30,7 @@ BUILT_IN = (DEMO, *DOWNLOADS)
 
 
 def locate(data: str) -> str:
-    """A built-in name as it is, or else an absolute path that leads to something."""
+    """A built-in name as it is, or else an absolute path that leads to something, or two."""
     if data in BUILT_IN:
         return data
     path = Path(data)
@@ -31,6 +39,8 @@ def locate(data: str) -> str:
             path = path.expanduser() if data.startswith("~/") else path
             if path.is_dir():
                 return str(path.resolve())
+            if sides := _two_files(data):
+                return ",".join(locate(str(side.absolute())) for side in sides)
             if path.is_file() or (
                 path.parent.is_dir() and any(is_prefix(path, p) for p in aligned_files_beside(path))
             ):
@@ -42,6 +52,16 @@ def locate(data: str) -> str:
     raise UserError(
         f"Found no corpus '{data}'. {f'Did you mean {close[0]}?' if close else choices}"
     )
+
+
+def _two_files(data: str) -> tuple[Path, Path] | None:
+    """The sides in "a.txt,b.txt". Their paths may have commas of their own."""
+    for comma in re.finditer(",", data) if not Path(data).exists() else ():
+        sides = data[: comma.start()], data[comma.end() :]
+        source, target = (Path(s).expanduser() if s.startswith("~/") else Path(s) for s in sides)
+        if source.is_file() and target.is_file():
+            return source, target
+    return None
 
 
 def fingerprint(
@@ -78,7 +98,8 @@ def load_corpus(
     readings = read_parts(layout, options, progress)
     notes = [part.one_sided_note for split, part in layout.parts.items() if split not in readings]
     edition = tatoeba_edition(next(iter(layout.parts.values())).files[0])
-    return assemble(Path(locate(data)).name, readings, progress, [*notes, *layout.notes], edition)
+    name = ",".join(path.name for path in _two_files(data) or [Path(locate(data))])
+    return assemble(name, readings, progress, [*notes, *layout.notes], edition)
 
 
 def _usual_langs(data: str) -> str | None:
@@ -96,7 +117,9 @@ def _options(langs: str | None, encoding: str | None, columns: str | None) -> Op
 
 def _layout(data: str, options: Options, progress: Progress) -> Layout:
     path = fetch(data, progress) if data in DOWNLOADS else Path(locate(data))
-    return find_layout(path, options.languages)
+    if sides := _two_files(str(path)):
+        return layout_of_sides(*sides, options.languages)
+    return find_layout(path, options.languages, lambda file: is_one_sided(file, options))
 
 
 def _grammar_folder(data: str) -> Path | None:

@@ -38,6 +38,10 @@ class OneSided(UserError):
     """A file has sentences but no translations, as a shared task's test set often has."""
 
 
+class NoRows(UserError):
+    """A file is empty or has only a header, as some shards of a corpus may."""
+
+
 @dataclass(frozen=True)
 class Options:
     """What the user said about how to read a corpus."""

@@ -67,5 +67,5 @@ def test_anything_else_is_refused(tmp_path, data):
 
 def test_a_real_tar_is_not_mistaken_for_it(tmp_path):
     (tmp_path / "a.tsv").write_text("Go\tVe\n")
-    with pytest.raises(UserError, match="Unpack it first"):
-        load_corpus(shutil.make_archive(tmp_path / "real", "gztar", tmp_path, "a.tsv"))
+    archive = shutil.make_archive(tmp_path / "real", "gztar", tmp_path, "a.tsv")
+    assert load_corpus(archive).pairs == [("Go", "Ve")]

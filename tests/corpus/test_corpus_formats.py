@@ -1,15 +1,17 @@
 """Every format, saved every way, gives the same pairs."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import unicodedata
 import zipfile
 from xml.sax.saxutils import escape
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from engine.corpus import files, load_corpus
@@ -72,6 +74,8 @@ WRITERS = LABELLED | {
     "roles.csv": lambda pairs: spreadsheet([("target", "source"), *((b, a) for a, b in pairs)]),
     "lists.jsonl": json_lines,
     "memory.tmx": tmx,
+    "object.json": lambda pairs: json.dumps(dict(pairs), ensure_ascii=False),
+    "indented.json": lambda pairs: json.dumps(dict(pairs), indent=2),
 }
 SAVINGS = {
     "clean": str.encode,
@@ -85,6 +89,8 @@ SAVINGS = {
     "blank-rows": lambda text: text.replace("\n", "\n\n").encode(),
     "no-last-newline": lambda text: text.rstrip("\n").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode(), preset=0),
 }
 
 
@@ -151,6 +157,7 @@ def test_an_odd_character_inside_a_line_never_shifts_the_alignment(
     folder = tmp_path_factory.getbasetemp()
     marked = [list(pair) for pair in pairs]
     marked[0][side] = marked[0][side].replace(" ", odd, 1)
+    assume("\x1b[" not in marked[0][side])  # That is a terminal's code, which is taken out whole.
     for column, language in enumerate(["en", "es"]):
         (folder / f"odd.{language}").write_bytes(tsv([row[column]] for row in marked).encode())
     assert load_corpus(str(folder / "odd")).pairs == pairs
@@ -282,6 +289,15 @@ def test_tmx_leaves_out_formatting_codes_and_notes(load):
     assert corpus.pairs == [("A red car", "Un coche")]
 
 
+def test_a_json_object_of_any_size_maps_sources_to_targets(load):
+    pairs = [("no", "no"), ("it", "eso"), *((f"Cat {n}" * 50, f"Gato {n}") for n in range(3000))]
+    assert load("a.json", json.dumps(dict(pairs))).pairs == pairs
+    words = {"cat": "gato", "dog": "perro", "sun": "sol", "it": "eso", "no": "no"}
+    assert load("a.json", json.dumps(words)).pairs == list(words.items())
+    assert load("en-es.json", json.dumps(dict(PAIRS)), "es-en").pairs == SWAPPED
+    assert load("a.json", '{"en": "Go.", "es": "Ve."}').pairs == [("Go.", "Ve.")]
+
+
 def test_a_word_aligners_file_keeps_its_quote_marks(load):
     assert load("a.txt", "".join(f"{a} ||| {b}\n" for a, b in PAIRS)).pairs == PAIRS
 
@@ -304,12 +320,21 @@ def test_the_first_accent_may_come_late_in_a_file(load, monkeypatch, encoding):
         ("a.jsonl", "not json\n", {}, "no JSON records"),
         ("a.tmx", "<tmx><body><tu>", {}, "not well-formed"),
         ("a.tmx", '<!DOCTYPE tmx [<!ENTITY a "b">]><tmx/>', {}, "entities"),
-        ("a.xlsx", "PK", {}, "Save the sheet as CSV"),
-        ("es.po", 'msgid "Go"\nmsgstr "Ve"\n', {}, "gettext PO .* Convert it"),
-        ("a.xlf", "<xliff/>", {}, "is XLIFF"),
-        ("a.xml", '<?xml version="1.0"?><xliff/>', {}, "is XLIFF"),
-        ("a.en.xml", '<doc><seg id="1">Go</seg></doc>', {}, "WMT or IWSLT XML"),
-        ("a.xml", "<resources/>", {}, "only TMX is read"),
+        ("a.tmx", f'<!--{" " * 70_000}--><!DOCTYPE x [<!ENTITY a "b">]><tmx/>', {}, "entities"),
+        ("a.xlsx", "PK", {}, "no Excel workbook"),
+        ("a.ods", "PK", {}, "Save the sheet as"),
+        ("a.parquet", "PAR1", {}, "not whole Parquet"),
+        ("a.parquet", "version https://git-lfs.github.com/spec/v1\n", {}, "git lfs pull"),
+        ("es.po", 'msgid "Go"\nmsgstr "Ve"\nstray\n', {}, "PO at line 3"),
+        ("es.po", "", {}, "no usable sentence pairs"),
+        ("a.pot", 'msgid "Go"\nmsgstr ""\n', {}, "found 1 empty"),
+        ("es.mo", b"\xde\x12\x04\x95\0", {}, "damaged"),
+        ("a.xlf", "<xliff/>", {}, "no translations"),
+        ("a.en.xml", '<doc><seg id="1">Go</seg></doc>', {}, "one side of a WMT or IWSLT set"),
+        ("a.xml", "<resources/>", {}, "TMX, XLIFF and"),
+        ("en.json", '{"menu.open": "Open", "menu.saveAs": "Save as"}', {}, "ids of messages"),
+        ("a.tsv.xz", lzma.compress(b"a\tb\n" * 99)[:-12], {}, "cut short"),
+        ("a.tsv.bz2", bz2.compress(b"a\tb\n" * 99)[:-12], {}, "cut short"),
         ("a.zip", "<html>", {}, "damaged"),
         ("a.tsv.gz", gzip.compress(b"a\tb\n" * 99, mtime=0)[:-12], {}, "cut short"),
         ("a.tsv", "a\tñ\n".encode("cp1252"), {"encoding": "utf-8"}, "not all in utf-8"),
@@ -318,6 +343,7 @@ def test_the_first_accent_may_come_late_in_a_file(load, monkeypatch, encoding):
         ("a.tsv", "a\tb\n", {"columns": "1"}, "--columns takes two"),
         ("a.tsv", "a\tb\n", {"langs": "en"}, "--langs takes two"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_a_mistake_is_named_in_two_lines_at_most(load, name, content, options, message):
     with pytest.raises(UserError, match=message) as error:
@@ -336,6 +362,7 @@ def test_an_unpacked_size_past_the_limit_is_refused(load, monkeypatch):
     with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.tsv", text)
     packed = {"a.tsv": text, "a.tsv.gz": gzip.compress(text), "a.zip": zipped.getvalue()}
+    packed |= {"a.tsv.bz2": bz2.compress(text), "a.tsv.xz": lzma.compress(text)}
     for name, content in packed.items():
         with pytest.raises(UserError, match="limit of 10,000 bytes"):
             load(name, content)

@@ -123,6 +123,18 @@ def test_a_word_list_may_have_a_header(load, header):
     assert load([header.split(","), *WORDS], "es-en").pairs[0] == ("casa", "house")
 
 
+LONG_LIST = "house,casa green,verde water,agua three,tres with,con night,noche think,pensar"
+LONG_LIST += " the,el window,ventana brother,hermano which,cuál walking,andando where,dónde"
+
+
+@pytest.mark.parametrize("first", ["is,es", "in,en", "dry,seco", "audio,audio"])
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_words_below_tell_an_entry_from_a_header(load, first, way):
+    rows = [tuple(row.split(",")[::way]) for row in [first, *LONG_LIST.split()]]
+    assert load(rows).pairs == rows
+    assert load([("en", "gl")[::way], *rows[1:]]).pairs == rows[1:]
+
+
 def test_columns_of_language_codes_give_the_direction(load):
     rows = [("source_lang", "target_lang", "source", "target"), *(("en", "wo", *p) for p in PAIRS)]
     assert load(rows, "wo-en").pairs == SWAPPED

@@ -10,6 +10,7 @@ from engine.corpus.languages import (
     base_language,
     choose_languages,
     is_common,
+    is_in_language,
     is_pivot,
     is_unmistakable,
     language_named,
@@ -85,6 +86,23 @@ def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None)
     if any(tag.istitle() for tag in tags) and (asked or max(map(len, tags)) > 2):
         return False
     return sum(map(is_common, tags)) > 1
+
+
+def is_entry(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
+    """Whether what reads as a header is only the first entry of a word list, such as "is, es"."""
+    rows = [row for row in others if len(row) == len(cells) == 2]
+    if options.columns or len(rows) < 8 or _are_sentences(rows):
+        return False
+    if cells[0].strip() == cells[1].strip():
+        return not _is_label(cells[0], _TEXT_WORDS)
+    tags = [_tag(cell) for cell in cells if cell.strip().isalpha() and cell.islower()]
+    if options.languages or len(tags) < 2 or not all(tags) or all(map(is_pivot, cells)):
+        return False
+    # As a header, it would call an English column something else.
+    columns = [" ".join(column) for column in zip(*rows, strict=True)]
+    english = [tag for tag, text in zip(tags, columns, strict=True) if is_in_language(text, "en")]
+    named = {language_named(tag or "") for tag in english}
+    return len(named) == 1 and named.isdisjoint(["en", *UNKNOWN])
 
 
 def might_be_header(cells: Cells, others: Sequence[Cells]) -> bool:

@@ -24,13 +24,6 @@ _PLAIN_OPCODE = re.compile(
 )
 
 
-def is_dlstudio_archive(file: File) -> bool:
-    if file.suffix != ".tar":
-        return file.suffix in (".pkl", ".pickle")
-    with file.open() as stream:
-        return stream.read(262)[257:] != b"ustar"  # The mark of a real tar.
-
-
 def read_dlstudio(file: File, options: Options) -> Reading:
     encoding = options.encoding or "Latin-1"
     match _unpickle(file, encoding):
@@ -73,8 +66,7 @@ class _PlainUnpickler(pickle._Unpickler):
 
 
 def _unpickle(file: File, encoding: str) -> object:
-    with file.open() as stream:
-        data = stream.read(MAX_ARCHIVE_BYTES + 1)
+    data = file.start(MAX_ARCHIVE_BYTES + 1)
     if len(data) > MAX_ARCHIVE_BYTES:
         raise _refusal(file, f"it unpacks to more than the limit of {MAX_ARCHIVE_BYTES:,} bytes")
     try:

@@ -3,13 +3,21 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import dropwhile, islice
 
 from engine.corpus.downloads import tatoeba_edition
-from engine.corpus.files import MAX_LINE_CHARACTERS, TextFile
-from engine.corpus.formats.columns import CREDIT, Cells, choose_columns, is_header, might_be_header
-from engine.corpus.records import OneSided, Options, Reading, Reason, Row
+from engine.corpus.files import MAX_LINE_CHARACTERS, File, TextFile
+from engine.corpus.formats.columns import (
+    CREDIT,
+    Cells,
+    choose_columns,
+    is_entry,
+    is_header,
+    might_be_header,
+)
+from engine.corpus.records import NoRows, OneSided, Options, Reading, Reason, Row
 from engine.errors import UserError
 
 SAMPLE_ROWS = 500
@@ -37,15 +45,27 @@ def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading
             return _csv_records(text.lines(), delimiter, text.name)
         return enumerate((line.split(delimiter) for line in text.lines()), 1)
 
+    reading = read_cells(text.file, _FORMATS[delimiter], records, hint, options)
+    return replace(reading, encoding=text.encoding, notes=text.notes + reading.notes)
+
+
+def read_cells(
+    file: File,
+    kind: str,
+    records: Callable[[], Iterator[Record]],
+    hint: Sequence[str],
+    options: Options,
+) -> Reading:
+    """Find the header and the two columns in a table of any `kind`."""
     sample = list(islice((record for record in records() if _width(record[1])), SAMPLE_ROWS))
     header_line, header = _find_header(sample, options)
     body = [cells for line, cells in sample if line > header_line]
     if not body:
-        raise UserError(f"{text.name} has no sentence pairs in it, only a header or blank cells.")
+        raise NoRows(f"{file.name} has no sentence pairs in it, only a header or blank cells.")
     lengths = Counter(len(cells) for cells in body if len(cells) > 1)
     width = len(header) or max(sorted(lengths), key=lengths.__getitem__, default=2)
     body = [cells[:width] for cells in body if _width(cells) > 1] or body
-    source, target, languages = choose_columns(header, body, hint, options, text.name)
+    source, target, languages = choose_columns(header, body, hint, options, file.name)
 
     def rows() -> Iterator[Row]:
         for line, cells in records():
@@ -58,20 +78,20 @@ def read_table(text: TextFile, hint: Sequence[str], options: Options) -> Reading
             else:
                 yield line, (cells[source], cells[target])
 
-    notes = text.notes
+    notes: tuple[str, ...] = ()
     first = [cell for i, cell in enumerate(body[0]) if i in (source, target)]
     if not header and might_be_header(first, body[1:]):
         notes += (
-            f"The first row of {text.name} was read as a pair. If it is a header, give its "
+            f"The first row of {file.name} was read as a pair. If it is a header, give its "
             "source's and target's names to --columns.",
         )
-    if source > target and not (header or options.columns or tatoeba_edition(text.file)):
+    if source > target and not (header or options.columns or tatoeba_edition(file)):
         notes += (
-            f"Going by its path, {text.name} has {' and then '.join(hint)}, so its columns were "
+            f"Going by its path, {file.name} has {' and then '.join(hint)}, so its columns were "
             "swapped. If the source comes first, choose them with --columns.",
         )
-    described = f"{_FORMATS[delimiter]}, columns {source + 1} and {target + 1}"
-    return Reading((text.name,), described, text.encoding, languages, rows(), notes)
+    described = f"{kind}, columns {source + 1} and {target + 1}"
+    return Reading((file.name,), described, "UTF-8", languages, rows(), notes)
 
 
 def _width(cells: Cells) -> int:
@@ -115,7 +135,8 @@ def _find_header(sample: list[Record], options: Options) -> Record:
     top = sample[:_MAX_TITLE_ROWS]
     for line, cells in top:
         if _width(cells) > 1:
-            if is_header(cells, [row for _, row in top if row != cells], options):
+            near, below = ([row for _, row in rows if row != cells] for rows in (top, sample))
+            if is_header(cells, near, options) and not is_entry(cells, below, options):
                 return line, cells
             pairs_above += 1
             if pairs_above > 1:  # One may be a title with a comma in it; two are data.
