@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable
 from msgspec import Struct
 
 from engine.corpus.languages import UNKNOWN, base_language
-from engine.corpus.records import Reason, Report
+from engine.corpus.records import Junk, Reason, Report
 from engine.errors import UserError
 
+KEEPING_JUNK = "To train on such junk as well, give --set drop_junk=false."
 CORPUS_REMEDY = "Put it back, point to a copy with --data, or start a new run with --init."
 
 
@@ -44,6 +45,10 @@ def notes_on(report: Report, kept: Collection[Reason] = ()) -> list[str]:
         what = f"{drop.reason} {lines}"
         if drop.reason == Reason.HELD_OUT:
             what = f"{lines} also found in the dev or test file"
+        elif drop.reason == Reason.LENGTH_RATIO:
+            what = f"{lines} with a wild length ratio"
         verb = "Kept" if drop.reason in kept else "Left out"
         notes.append(f"{verb} {drop.count:,} {what} ({drop.where}).")
+    if any(isinstance(drop, Junk) for drop in report.dropped):
+        notes.append(KEEPING_JUNK)
     return [*notes, *report.notes]

@@ -91,10 +91,10 @@ def learn_junk_filter(
         forward, backward = (odds > MARGIN).sum(), (odds < -MARGIN).sum()
         share = forward / max(1, forward + backward)
         sign, why = _direction(share, weights, languages, differing, first[:_FIRST_LINES], dev)
-        mixed = f"The pairs of {name} go both ways, about {min(share, 1 - share):.0%} against "
+        mixed = f"About {min(share, 1 - share):.0%} of the pairs in {name} go the other way round"
         if not sign:
             note = (
-                f"{mixed}the rest, and which way is right is ambiguous, so both were kept. "
+                f"{mixed}. Which way is right is ambiguous, so both were kept. "
                 "Give --langs, or a dev file that goes the right way."
             )
             # The same ratio must then serve both ways.
@@ -102,7 +102,7 @@ def learn_junk_filter(
         differing = differing if sign > 0 else _turned(differing)
         # Where swaps are common, less evidence makes one more likely than not.
         margin = MARGIN / 4 if 0.1 < share < 0.9 else MARGIN
-        notes = (f"{mixed}the rest. The right way was taken from {why}.",) if why else ()
+        notes = (f"{mixed}. The right way was taken from {why}.",) if why else ()
         found = replace(found, weights=sign * weights, swap_margin=margin, notes=notes)
     return _with_ratios(found, differing)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from engine.corpus import load_corpus
+from engine.corpus.facts import notes_on
 from engine.corpus.junk import learn_junk_filter, sample_of
 from engine.corpus.synthetic.generate import demo_pairs
 
@@ -106,6 +107,7 @@ def test_junk_leaves_drawn_splits_but_no_pair_moves_and_given_files_stay_whole(l
     for split in ("train", "dev", "test"):
         assert cleaned.split(split) == [p for p in corpus.split(split) if p in SPANISH]
     assert cleaned.report.read == len(cleaned.pairs) + sum(d.count for d in cleaned.report.dropped)
+    assert "with a wild length ratio (lines" in notes_on(cleaned.report)[-2]
     assert load(pairs[40:], dev=pairs[:40]).without_junk().dev == pairs[:40]
 
 

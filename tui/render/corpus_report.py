@@ -8,6 +8,7 @@ from rich.text import Text
 
 from engine.corpus import Corpus, Dropped
 from engine.corpus.cleaning import MAX_SENTENCE_CHARACTERS
+from engine.corpus.facts import KEEPING_JUNK
 from engine.corpus.lengths import Histogram, length_histograms
 from engine.corpus.records import Junk, Reason
 from tui.safe_text import printable
@@ -73,7 +74,7 @@ def _facts(corpus: Corpus, arrow: str, width: int) -> list[tuple[str, Text]]:
             drops.append(_text("  " + arrow.join(_shorten(s, width // 2 - 11) for s in pair)))
     facts.append(("Dropped", Text("\n").join(drops) if drops else _text("nothing")))
     if any(isinstance(drop, Junk) for drop in report.dropped):
-        facts.append(("", _text("To train on such junk as well, give --set drop_junk=false.")))
+        facts.append(("", _text(KEEPING_JUNK)))
     return facts + [("Note", _text(note, "yellow")) for note in report.notes]
 
 
