@@ -215,7 +215,8 @@ def _folder_layout(path: Path, wanted: Pair | None, is_one_sided: Callable[[File
             notes.append(part.one_sided_note)
             continue
         tags = part.languages or _folder_languages(path.name, wanted)
-        tags = tags or _folder_languages(part.files[0].path.parent.name * path.is_dir(), wanted)
+        if not tags and path.is_dir():
+            tags = _folder_languages(part.files[0].folder.name, wanted)
         first, *more = (
             _directed(replace(shard, languages=shard.languages or tags), wanted)
             for shard in part.shards
