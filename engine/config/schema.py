@@ -136,7 +136,7 @@ class TrainingConfig(Struct, frozen=True, kw_only=True):
     patience: CountOrZero = 0  # evaluations without a better score that end the run early; 0: never
     # The one dev score that decides. Runs of format 1 say "loss_or_bleu", which counts as "bleu".
     keep_best: Literal["bleu", "loss", "loss_or_bleu"] = "bleu"
-    checkpoint_seconds: Positive = 30.0
+    checkpoint_seconds: Positive | None = None  # 30, or more for a large model
     tensorboard: bool = False
 
 
@@ -147,7 +147,8 @@ class HardwareConfig(Struct, frozen=True, kw_only=True):
     devices: Annotated[str, Meta(pattern=r"^(\d+(,\d+)*|cpu(,cpu)*)$")] | None = None
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     threads: Annotated[int, Meta(ge=1, le=1024)] | None = None
-    cuda_graphs: bool = False
+    fused_attention: bool = True
+    cuda_graphs: bool = True
 
 
 GROUPS: dict[str, type[Struct]] = {
