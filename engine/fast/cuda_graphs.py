@@ -1,56 +1,95 @@
-"""Replay a batch's forward and backward passes as one CUDA graph, sparing their many launches."""
+"""Replay a step's hundreds of kernels as CUDA graphs, each of which the host launches at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import torch
 from torch import Tensor
 
-from engine.batching.batches import Batch
-from engine.config.schema import Config
-
-Passes = Callable[[Batch], list[Tensor]]  # gives a batch's loss, then its gradient
+Function = Callable[..., list[Tensor]]
 
 _MOST_GRAPHS = 64
+_ABANDONED: list[torch.cuda.CUDAGraph] = []  # torch's allocators may still point to these
 
 
-def graphed(passes: Passes, config: Config) -> Passes:
-    """A graph fixes every shape and branch, which a sample or someone's own code may vary."""
-    fixed = not (config.training.sampled_negatives or config.model.parts)
-    asked = config.hardware.cuda_graphs and config.hardware.device.startswith("cuda")
-    return Graphs(passes) if asked and fixed else passes
+def summary(error: BaseException) -> str:
+    """CUDA's errors go on for a paragraph."""
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 class Graphs:
-    """One graph for each shape of batch. A call overwrites the results of the one before."""
+    """One for each function and shape of its inputs. If a capture fails, all are given up.
 
-    def __init__(self, passes: Passes) -> None:
-        self._passes = passes
-        self._pool, self._stream = torch.cuda.graph_pool_handle(), torch.cuda.Stream()
-        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Batch]] = {}
-        self._results: list[Tensor] | None = None
+    A replay reads the generator's seed afresh, so dropout draws what it would without a graph.
+    """
 
-    def __call__(self, batch: Batch) -> list[Tensor]:
-        shapes = tuple(tensor.shape for tensor in batch.tensors())
-        if shapes not in self._graphs:
-            if len(self._graphs) == _MOST_GRAPHS:
-                return self._passes(batch)
-            self._graphs[shapes] = self._capture(batch), batch
-        graph, inputs = self._graphs[shapes]
-        torch._foreach_copy_(inputs.tensors(), batch.tensors())
+    def __init__(self) -> None:
+        self.failure = ""
+        self._stream = torch.cuda.Stream()  # the default one cannot be captured
+        self.clear()
+
+    def clear(self) -> None:
+        """Frees the graphs' memory."""
+        self._pool = torch.cuda.graph_pool_handle()  # for temporaries, which graphs can share
+        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, list[Tensor]] | None] = {}
+        self._results: dict[str, list[Tensor]] = {}
+
+    def run(self, function: Function, *inputs: Tensor) -> list[Tensor]:
+        """The next call overwrites the results, whose shapes must not depend on the inputs'."""
+        name = function.__name__
+        key = name, *(tensor.shape for tensor in inputs)
+        if self.failure or (key not in self._graphs and len(self._graphs) == _MOST_GRAPHS):
+            return function(*inputs)
+        if key not in self._graphs:  # libraries set themselves up now, which cannot be captured
+            with self._on_own_stream():
+                results = function(*inputs)
+            self._graphs[key] = None
+            self._results.setdefault(name, results)
+            return results
+        captured = self._graphs[key] or self._capture(function, inputs)
+        if captured is None:  # a capture runs nothing, so nothing is done twice
+            return function(*inputs)
+        graph, own_inputs = self._graphs[key] = captured
+        torch._foreach_copy_(own_inputs, inputs)
         graph.replay()
-        assert self._results is not None
-        return self._results
+        return self._results[name]
 
-    def _capture(self, batch: Batch) -> torch.cuda.CUDAGraph:
-        graph = torch.cuda.CUDAGraph()
-        self._stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(self._stream):
-            # Libraries set themselves up on first use, which cannot be captured.
-            self._results = self._results or self._passes(batch)
-            graph.capture_begin(self._pool)
-            try:
-                torch._foreach_copy_(self._results, self._passes(batch))
-            finally:
-                graph.capture_end()
-        torch.cuda.current_stream().wait_stream(self._stream)
-        return graph
+    def _capture(
+        self, function: Function, inputs: Sequence[Tensor]
+    ) -> tuple[torch.cuda.CUDAGraph, list[Tensor]] | None:
+        own_inputs, graph = [tensor.clone() for tensor in inputs], torch.cuda.CUDAGraph()
+        torch.cuda.empty_cache()  # during a capture, the allocator cannot free anything
+        try:
+            # Not `torch.cuda.graph`, which stays on its own stream if the capture fails.
+            with self._on_own_stream():
+                # Other threads, such as NCCL's, may use the card meanwhile.
+                graph.capture_begin(self._pool, capture_error_mode="thread_local")
+                try:
+                    torch._foreach_copy_(self._results[function.__name__], function(*own_inputs))
+                finally:
+                    graph.capture_end()
+        except RuntimeError as error:
+            self.failure = summary(error.__context__ or error)
+            self._abandon(graph)
+            return None
+        return graph, own_inputs
+
+    def _abandon(self, graph: torch.cuda.CUDAGraph) -> None:
+        """After an invalid capture, older torch takes allocator and generator to be still in it."""
+        _ABANDONED.append(graph)
+        card = torch.cuda.current_device()
+        with suppress(RuntimeError):  # if torch has seen to it
+            torch._C._cuda_endAllocateToPool(card, self._pool)
+        generator = torch.cuda.default_generators[card]
+        generator.graphsafe_set_state(generator.clone_state())
+        self.clear()
+
+    @contextmanager
+    def _on_own_stream(self) -> Iterator[None]:
+        usual = torch.cuda.current_stream()
+        self._stream.wait_stream(usual)
+        try:
+            with torch.cuda.stream(self._stream):
+                yield
+        finally:
+            usual.wait_stream(self._stream)

@@ -76,6 +76,6 @@ class FusedDotProduct(nn.Module):
         if not self.training:
             return self.plain(query, key, value, mask)
         mixed = nn.functional.scaled_dot_product_attention(
-            query, key, value, mask, self.plain.dropout.p, scale=self.scale
+            query, key, value, mask if mask.ndim else None, self.plain.dropout.p, scale=self.scale
         )
         return mixed, mixed.new_empty(0)

@@ -20,7 +20,8 @@ _MOST_GRADIENT_NUMBERS = 1 << 28  # each replica has a whole gradient of its own
 
 class ThreadReplicas:
     def __init__(self, config: Config, parameters: int) -> None:
-        threads = config.hardware.threads or 1
+        # Beside a card, torch's threads would only spin on the cores that make its batches.
+        threads = 1 if config.hardware.device.startswith("cuda") else config.hardware.threads or 1
         most = min(_MOST_REPLICAS, _MOST_GRADIENT_NUMBERS // parameters)
         if config.hardware.device != "cpu" or config.model.parts:  # which may not be thread-safe
             most = 1

@@ -9,6 +9,7 @@ import torch
 from engine.batching.batches import make_batch
 from engine.errors import UserError
 from engine.runs.metrics import StepRecord
+from engine.system.hardware import is_out_of_memory
 from engine.training.budget import TrainState
 from engine.training.loss import batch_loss
 from engine.training.step import TrainStep
@@ -41,8 +42,14 @@ class DivergenceCheck:
         """A step's loss was taken before its update, so a few training pairs are scored again."""
         if self._bad_steps > _BAD_STEPS_BY_CHANCE or not self._master.sum().isfinite():
             return False
-        loss = batch_loss(self._model.eval(), self._probe, smoothing=0.0)
-        self._model.train()
+        try:
+            loss = batch_loss(self._model.eval(), self._probe, smoothing=0.0)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            return True  # as far as is known, and a run that is out of memory has to save
+        finally:
+            self._model.train()
         return self._is_sane(loss.item() / len(self._probe.labels))
 
     def error(self, saved_step: int) -> UserError:

@@ -1,21 +1,23 @@
 """One training step: a batch, its loss and gradient, and the update."""
 
+from collections import deque
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from engine.batching.batches import Batch
 from engine.batching.dataset import Dataset
 from engine.config.schema import Config
-from engine.errors import UserError
-from engine.fast.cuda_graphs import graphed
+from engine.fast.cuda_graphs import Graphs
 from engine.fast.flat_parameters import FlatParameters
 from engine.fast.fused_attention import fuse_attention
 from engine.fast.pooled_dropout import pool_dropout
+from engine.fast.prefetch import Prefetcher
 from engine.fast.sampled_softmax import VocabularySample
 from engine.fast.thread_replicas import ThreadReplicas
 from engine.model import Transformer
@@ -24,6 +26,9 @@ from engine.training.distributed import DistributedContext
 from engine.training.loader import Loader, StepData
 from engine.training.loss import batch_loss
 from engine.training.optimizer import GradScaler, Optimizer
+
+_MOST_HELPERS = 4
+_MOST_STEPS_QUEUED = 2
 
 
 class StepResult(NamedTuple):
@@ -42,9 +47,15 @@ class TrainStep:
         self.dataset, self.world, self._config = dataset, world, config.training
         self.device, dtype = world.device(config.hardware), DTYPES[config.hardware.precision]
         self.model = model.to(self.device).train()
-        self._loader = Loader(model, dataset, config, world)
-        self.order = self._loader.order
+        self.hardware, self.notices = config.hardware, list[str]()  # for whoever tells the user
         self.accumulate = config.training.accumulate  # grows if memory runs out
+
+        loader = Loader(model, dataset, config, world)
+        spare_cores = 0 if self.device.type == "cpu" else (config.hardware.threads or 1) - 1
+        self.order, self._load = (
+            loader.order,
+            Prefetcher(loader.load, min(spare_cores, _MOST_HELPERS)),
+        )
 
         self.parameters = FlatParameters(model, dtype)
         world.copy_from_main(self.parameters.master)  # other hardware may have rounded differently
@@ -54,9 +65,13 @@ class TrainStep:
         self._scaler = GradScaler(self.device, enabled=dtype == torch.float16)
         self._token_weight = torch.ones((), device=self.device)
 
-        fuse_attention(self.parameters.working_model)
+        if config.hardware.fused_attention:
+            fuse_attention(self.parameters.working_model)
         self._dropout_rng = pool_dropout(self.parameters.working_model)
-        self._graphed = graphed(self._forward_backward, config)
+        self.graphs = (
+            Graphs() if config.hardware.cuda_graphs and self.device.type == "cuda" else None
+        )
+        self._queued: deque[torch.cuda.Event] = deque()
 
     def __call__(self, step: int, lr_factor: float, by_layer: bool = False) -> StepResult:
         # 1. The batch's loss and its gradient, summed over all processes.
@@ -76,6 +91,10 @@ class TrainStep:
             lr_factor = float(own_schedule(step, self._config))
         self.optimizer.step(lr_factor, finite)
         self._scaler.update(finite)
+        if self.graphs and self.graphs.failure and self.hardware.cuda_graphs:
+            self.hardware = replace(self.hardware, cuda_graphs=False)
+            self.notices.append(f"Switched off CUDA graphs: {self.graphs.failure}.")
+        self._keep_pace()
         return StepResult(loss, norm, layer_grad_norms, tokens)
 
     def _gradient(self, data: StepData, step: int) -> Tensor:
@@ -86,10 +105,11 @@ class TrainStep:
 
         def micro_batch(index: int, batch: Batch) -> list[Tensor]:
             self._dropout_rng.generator = np.random.default_rng([seed, step, rank, 2, index])
-            batch = batch.to(self.device)
-            if data.sample:
-                return self._forward_backward(batch, data.sample)
-            return self._graphed(batch)
+            tensors = batch.to(self.device).tensors()
+            # A graph fixes every shape and branch, which a sample or someone's own code may vary.
+            if self.graphs and self.model.can_pack and not data.sample:
+                return self.graphs.run(self._forward_backward, *tensors)
+            return self._forward_backward(*tensors, sample=data.sample)
 
         total = torch.zeros_like(self._token_weight)
         jobs = [partial(micro_batch, *each) for each in enumerate(data.micro_batches)]
@@ -101,25 +121,39 @@ class TrainStep:
         return total
 
     def _forward_backward(
-        self, batch: Batch, sample: VocabularySample | None = None
+        self, *batch: Tensor, sample: VocabularySample | None = None
     ) -> list[Tensor]:
         model = self.parameters.working_model
-        loss = batch_loss(model, batch, self._config.label_smoothing, sample)
+        loss = batch_loss(model, Batch.of(*batch), self._config.label_smoothing, sample)
         return [loss.detach(), *self.parameters.gradient(loss, self._token_weight)]
 
     def _gradient_within_memory(self, step: int) -> tuple[Tensor, int]:
+        accumulate = self.accumulate
         while True:
-            parts = self.replicas.count * self.accumulate
-            data = self._loader.load(step, parts)
+            parts = self.replicas.count * accumulate
+            data = self._load(step, parts)
             try:
-                return self._gradient(data, step), data.tokens
+                loss = self._gradient(data, step)
+                break
             except (RuntimeError, MemoryError) as error:
-                if not is_out_of_memory(error):
-                    raise
-                if len(data.micro_batches) < parts:  # each has just one pair already
-                    raise UserError("Out of memory. Use a smaller preset.") from error
-                self.accumulate *= 2
-                self._graphed = self._forward_backward  # graphs hold on to their memory
+                if not is_out_of_memory(error) or len(data.micro_batches) < parts:
+                    raise  # in the second case, each part has just one pair already
+            accumulate *= 2
+            if self.graphs:
+                self.graphs.clear()
+        if accumulate != self.accumulate:
+            self.accumulate = accumulate
+            self.notices.append(
+                f"Memory ran out, so each batch is now computed in {accumulate} parts."
+            )
+        return loss, data.tokens
+
+    def _keep_pace(self) -> None:
+        """Left alone, the host would queue seconds of work, and the clock would run ahead of it."""
+        if self.device.type == "cuda":
+            self._queued.append(torch.cuda.current_stream().record_event())
+            if len(self._queued) > _MOST_STEPS_QUEUED:
+                self._queued.popleft().synchronize()
 
     def state_dict(self) -> dict[str, Tensor]:
         """Besides the weights. Random state is not among it: it is derived from seed and step."""
@@ -134,4 +168,6 @@ class TrainStep:
 
 def _seed_torch(device: torch.device, seed: int) -> None:
     """`torch.manual_seed` visits every kind of device, which a small model's step would feel."""
-    (torch.default_generator if device.type == "cpu" else torch).manual_seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device.type).manual_seed(seed)

@@ -66,28 +66,33 @@ def measure(corpora, device, scale):
     notebook = {"preset": "notebook", "device": device, **multi30k}
     steps = max(3, int(450 * scale))
     plain = plain_tokens_per_second(steps, **notebook)
-    for graphs in (False, True) if device == "cuda" else (False,):
-        label, common = f"cuda_graphs={graphs}", {"device": device, "cuda_graphs": graphs}
-        ours, _ = tokens_per_second(steps, **notebook | common)
-        report(f"notebook over a plain fp32 loop, {label}", f"{ours / plain:.1f}x", "5x on an H100")
+    ours, _ = tokens_per_second(steps, **notebook)
+    report("notebook over a plain fp32 loop", f"{ours / plain:.1f}x", "5x on an H100")
 
-        speed, run = tokens_per_second(max(3, int(150 * scale)), preset="base", **common, **tatoeba)
-        tflops = 6 * run.status().parameters * speed / 1e12
-        peak = next((peak for name, peak in DENSE_BF16_TFLOPS.items() if name in card), None)
+    if real:
+        started = time.perf_counter()
+        run = engine.train(minutes=0.5 * scale, device=device, **tatoeba)
+        seconds, test = time.perf_counter() - started, load_corpus(tatoeba["data"], "en-es").test
+        bleu = evaluate(engine.load(run, device=device), test[: int(len(test) * scale)]).bleu
+        what = f"Test BLEU after {30 * scale:g} s ({seconds:.0f} s with start-up)"
+        report(what, f"{bleu:.1f}", "45 on an H100")
+        print_notices(run)
+
+    peak = next((peak for name, peak in DENSE_BF16_TFLOPS.items() if name in card), None)
+    for off in ({}, {"cuda_graphs": False}, {"cuda_graphs": False, "fused_attention": False}):
+        settings = {"preset": "base", "device": device, **tatoeba, **off}
+        speed, run = tokens_per_second(max(3, int(600 * scale)), **settings)
+        tflops = 6 * run.status().parameters * speed / 1e12  # padding and attention do not count
         share = f", {tflops / peak:.0%} of the bf16 peak" if peak else ""
-        report(
-            f"base, 6 operations a parameter and token, {label}",
-            f"{tflops:.2f} TFLOP/s{share}",
-            "35%",
-        )
+        what = f"base without {' or '.join(off)}" if off else "base"
+        report(what, f"{tflops:.2f} TFLOP/s{share}", "" if off else "35% on an H100")
+        print_notices(run)
 
-        if real:
-            translator = engine.load(
-                engine.train(minutes=0.5 * scale, **common, **tatoeba), device=device
-            )
-            test = load_corpus(tatoeba["data"], "en-es").test
-            bleu = evaluate(translator, test[: int(len(test) * scale)]).bleu
-            report(f"Test BLEU after {30 * scale:g} s, {label}", f"{bleu:.1f}", "45 on an H100")
+
+def print_notices(run):
+    for line in run.log_file.read_text().splitlines():
+        if any(words in line for words in ("Switched off", "Could not check", "Memory ran out")):
+            print(f"  {line}")
 
 
 def main():
