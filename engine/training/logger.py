@@ -34,7 +34,7 @@ class Logger:
         self._state, self._budget, self._lr = state, budget, plan.config.training.lr
         self._on_device: list[tuple[StepRecord, StepResult]] = []
         self._records: list[StepRecord] = []
-        self._flushed_at, self._accumulate = time.monotonic(), train_step.accumulate
+        self._flushed_at = time.monotonic()
         self._recent: deque[tuple[float, int, int]] = deque(maxlen=_FLUSHES_IN_A_SPEED)
         tensorboard = plan.config.training.tensorboard
         self._tensorboard = TensorBoard(writer.run, state.step) if tensorboard else None
@@ -71,9 +71,9 @@ class Logger:
         self._writer.add_steps(records)
         if self._tensorboard:
             self._tensorboard.add(records)
-        if self._train_step.accumulate != self._accumulate:
-            self._accumulate = parts = self._train_step.accumulate
-            self._writer.say(f"Memory ran out, so each batch is now computed in {parts} parts.")
+        if notices := self._train_step.notices:
+            self._writer.say(" ".join(notices))
+            notices.clear()
         self._writer.status = replace(self._writer.status, loss=records[-1].loss, lr=records[-1].lr)
 
     def close(self, finished: bool) -> None:
@@ -121,7 +121,7 @@ class Logger:
         return replace(record, loss=loss, grad_norm=norm, layer_grad_norms=by_layer or None)
 
     def _announce(self, plan: Plan) -> None:
-        train_step, hardware = self._train_step, plan.config.hardware
+        train_step, hardware = self._train_step, self._train_step.hardware
         device, ranks = train_step.device, train_step.world.world_size
         long, most = plan.facts.train_pairs - len(train_step.dataset), plan.config.data.max_length
         note = f"Left out {long:,} pairs of over {most} tokens." if long else ""

@@ -16,6 +16,7 @@ from engine.system.hardware import choose_device, configure_process
 from engine.training.distributed import DistributedContext
 from engine.training.plan import Plan, plan_for_run
 from engine.training.ranks import RankInfo
+from engine.training.self_check import check_fast_paths
 from engine.training.step import TrainStep
 from engine.training.trainer import Instruction, Trainer
 
@@ -80,7 +81,10 @@ def _new_step(plan: Plan, dataset: Dataset, world: DistributedContext) -> TrainS
     device = choose_device(str(world.device(plan.config.hardware)))  # another machine may lack it
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    train_step = TrainStep(plan.new_model(dataset), dataset, plan.config, world)
+    model = plan.new_model(dataset)
+    config, notices = check_fast_paths(model, dataset, plan.config, world)
+    train_step = TrainStep(model, dataset, config, world)
+    train_step.notices += notices
     if plan.start and plan.start.metadata.trainer:
         saved = {name.removeprefix(TRAINER): t for name, t in plan.start.tensors.items()}
         if missing := train_step.state_dict().keys() - saved.keys():

@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from engine.batching.dataset import DevSet
+from engine.errors import UserError
 from engine.runs.writer import RunWriter
+from engine.system.hardware import is_out_of_memory
 from engine.training.budget import Budget, TrainState
 from engine.training.checkpointing import Checkpointer
 from engine.training.divergence import DivergenceCheck
@@ -44,6 +46,20 @@ class Trainer:
 
     def train(self, stop_requested: Callable[[], bool]) -> None:
         """Until the budget is spent or the run is stopped."""
+        try:
+            self._train(stop_requested)
+        except (RuntimeError, MemoryError, UserError) as error:
+            if not is_out_of_memory(error.__cause__ or error):
+                raise
+            self.logger.flush()
+            self._save_if_healthy()
+            step = self.checkpointer.saved_step
+            remedy = f"Step {step} is saved: free some and resume, or use" if step else "Use"
+            raise UserError(f"Out of memory. {remedy} a smaller preset.") from error
+        finally:
+            self.checkpointer.wait()
+
+    def _train(self, stop_requested: Callable[[], bool]) -> None:
         if self._parent:
             self._score_starting_model(may_be_best=self._parent.origin is not None)
         self.budget.stopwatch.restart()
@@ -115,14 +131,20 @@ class Trainer:
             self.writer.update(state="training")
         self.budget.stopwatch.restart()
 
-    def _save(self) -> bool:
-        """Before training halts. False if the weights are bad: they never replace good ones."""
+    def _save_if_healthy(self) -> bool:
+        """False if the weights are bad: they never replace good ones."""
         self.divergence.watch(self.logger.collect())
         self.logger.flush()
         if self.checkpointer.saved_step != self.state.step:
             if not self.divergence.weights_are_healthy():
                 return False
             self.checkpointer.save()
+        return True
+
+    def _save(self) -> bool:
+        """Before training halts."""
+        if not self._save_if_healthy():
+            return False
         # From now on the best weights translate, so the newest get their chance to be those.
         # It comes after the save, so that a resumed run logs what an unbroken one would.
         if self.state.step > (self.state.latest.step if self.state.latest else 0):
