@@ -50,7 +50,7 @@ def _preview(request: Request, caller: Connection) -> Preview:
 
     sentence = request.sentence or ""
     try:
-        usual = "" if request.run else preview.usual_translation(sentence)
+        usual = None if request.run else preview.usual(sentence, preview.map_kind(request.exercise))
     except UserError as error:
         return Preview.failed(str(error))
 

@@ -47,7 +47,7 @@ class Preview(Struct):
     weights: list[list[float]] = []
     rates: list[float] = []  # the schedule's share of the peak, by step
     remark: str = ""
-    usual: str = ""  # the translation through attentui's own code
+    usual: "Preview | None" = None  # the same through attentui's own code
     error: str = ""
 
     @classmethod

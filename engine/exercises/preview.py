@@ -1,20 +1,23 @@
 """A trained model's translation and map, computed through a student's code, right or wrong."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
 import torch
 from msgspec.structs import replace
-from torch import Tensor
+from torch import Tensor, nn
 
+from engine.config.schema import TrainingConfig
 from engine.decoding.backend import Backend, Ids, Search, length_cap
-from engine.decoding.results import Hypothesis
+from engine.decoding.results import AttentionKind, Hypothesis
 from engine.decoding.translator import Translator
 from engine.exercises.checker import Preview
 from engine.exercises.own_model import RECIPE, parts_file
 from engine.exercises.tasks import Wrong, greedy_search
 from engine.model import Tokens, Transformer
+from engine.model.build import SkippingInit
 from engine.model.file import ModelFile
 from engine.runs.registry import find_weights
 from engine.system.paths import PRETRAINED
@@ -54,52 +57,64 @@ class GreedyBackend(Backend):
 
 
 @cache
-def bundled() -> ModelFile:
+def _bundled() -> ModelFile:
     return ModelFile.load(find_weights(PRETRAINED))
 
 
-@cache
-def usual_translation(sentence: str) -> str:
-    """The bundled model's, through attentui's code."""
-    return _translator(bundled()).translate(sentence, beam=1).text
+def map_kind(exercise: str) -> AttentionKind:
+    return "decoder" if exercise == "02_causal_mask" else "cross"
+
+
+@lru_cache(8)
+def usual(sentence: str, kind: AttentionKind) -> Preview:
+    """The bundled model, through attentui's own code."""
+    return _preview(_translator(_bundled()), sentence, kind)
 
 
 def through(sources: Mapping[str, str], exercise: str, sentence: str) -> Preview:
-    """The bundled weights in the student's parts, with a figure that suits one exercise."""
-    metadata = bundled().metadata
+    """The bundled weights in the student's parts."""
+    metadata = _bundled().metadata
     config = replace(metadata.config, model=replace(metadata.config.model, parts="exercises.py"))
     metadata = replace(metadata, config=config, code=parts_file(sources))
-    with trusting_code(True):  # opening a folder of exercises is asking for its code to be run
-        translator = _translator(ModelFile(metadata, bundled().tensors))
-    return _preview(translator, sentence, exercise)
+    # Opening a folder of exercises is asking for its code to be run.
+    with trusting_code(True), SkippingInit():
+        translator = _translator(ModelFile(metadata, _bundled().tensors))
+    preview = _preview(translator, sentence, map_kind(exercise))
+    # Translating needs neither a schedule nor a loss, so those two are shown in other ways.
+    if exercise == "08_schedule":
+        preview.rates = _rates(translator.model)
+    elif exercise == "09_loss":
+        preview.remark = _losses(translator, sentence)
+    return preview
 
 
 def of_run(run: str, sentence: str) -> Preview:
-    return _preview(_translator(ModelFile.load(find_weights(run))), sentence)
+    return _preview(_translator(ModelFile.load(find_weights(run))), sentence, "cross")
 
 
 def _translator(file: ModelFile) -> Translator:
     return Translator(GreedyBackend(file.model()), file.metadata)
 
 
-def _preview(translator: Translator, sentence: str, exercise: str = "") -> Preview:
+def _preview(translator: Translator, sentence: str, kind: AttentionKind) -> Preview:
     translation = translator.translate(sentence, beam=1)
-    seen = translator.attention(translation, "decoder" if "mask" in exercise else "cross")
-    weights = torch.tensor(seen.weights).nan_to_num().clamp(0, 1).tolist()
-    preview = Preview(translation.text, seen.rows, seen.columns, weights)
+    seen = translator.attention(translation, kind)
+    weights = np.nan_to_num(seen.weights).clip(0, 1).tolist()
+    return Preview(translation.text, seen.rows, seen.columns, weights)
+
+
+def _rates(model: Any) -> list[float]:
+    config = TrainingConfig(warmup=RECIPE["warmup"], lr=1.0)
+    rates = [model.rate_factor(step, config) for step in range(1, 10 * config.warmup + 1)]
+    return np.nan_to_num(rates).clip(-1e6, 1e6).tolist()
+
+
+def _losses(translator: Translator, sentence: str) -> str:
+    first = translator.translate(sentence, beam=1).sentences[0]
+    if not first.target_ids:
+        return ""
     model: Any = translator.model
-    if "schedule" in exercise:
-        config = replace(translator.config.training, warmup=RECIPE["warmup"], lr=1.0)
-        rates = [model.rate_factor(step, config) for step in range(1, 10 * config.warmup)]
-        preview.rates = torch.tensor(rates).nan_to_num().clamp(-1e6, 1e6).tolist()
-    if "loss" in exercise and (first := translation.sentences[0]).target_ids:
-        logits, labels = (
-            torch.tensor(translator.xray(first).log_probs),
-            torch.tensor(first.target_ids),
-        )
-        yours = model.training_loss(logits.clone(), labels.clone(), _SMOOTHING) / len(labels)
-        ours = torch.nn.functional.cross_entropy(logits, labels, label_smoothing=_SMOOTHING)
-        preview.remark = (
-            f"Its loss on these words is {float(yours):.3f} by yours, {ours:.3f} by ours."
-        )
-    return preview
+    logits, labels = torch.tensor(translator.xray(first).log_probs), torch.tensor(first.target_ids)
+    ours = nn.functional.cross_entropy(logits, labels, label_smoothing=_SMOOTHING)
+    yours = float(model.training_loss(logits, labels, _SMOOTHING)) / len(labels)
+    return f"The loss on these words is {yours:.3f} by your function, and {ours:.3f} by ours."

@@ -99,7 +99,9 @@ def test_right_code_translates_and_attends_as_the_bundled_model_does(checker, an
     translator = engine.load()
     translation = translator.translate(SENTENCE, beam=1)
     preview = checker.preview(sources(answers), named("01"), SENTENCE)
-    assert (preview.error, preview.translation, preview.usual) == ("", *[translation.text] * 2)
+    assert (
+        not preview.error and preview.translation == preview.usual.translation == translation.text
+    )
     np.testing.assert_allclose(
         preview.weights, translator.attention(translation).weights, atol=1e-3
     )
@@ -129,7 +131,7 @@ def test_wrong_code_shows_in_the_bundled_model(checker, mistake):
     name = named(mistake[0])
     right = checker.preview(sources({name: RIGHT[name]}), name, SENTENCE)
     wrong = checker.preview(sources(spoiled(*mistake)), name, SENTENCE)
-    assert not right.error and not wrong.error and wrong.usual == right.translation
+    assert not right.error and not wrong.error and wrong.usual.translation == right.translation
     assert wrong.translation != right.translation or not np.allclose(
         wrong.weights, right.weights, atol=0.01
     )

@@ -12,7 +12,7 @@ from engine.exercises.folder import EXERCISES, Exercise
 from engine.runs.view import RunView
 from tui.render.attention_map import attention_map
 from tui.render.canvas import Canvas
-from tui.render.figure import CHOSEN, Box, Figure, Part, beside, stacked
+from tui.render.figure import CHOSEN, Box, Figure, Part, beside, flowed, stacked
 from tui.render.plot import Curve, plot
 from tui.render.status import state_label
 from tui.safe_text import printable, printable_lines
@@ -68,27 +68,34 @@ def verdict_page(
 def preview_page(preview: Preview | None, canvas: Canvas) -> Part:
     if preview is None:
         return Text("Translating...", "dim")
-    same = preview.translation == preview.usual or not preview.usual
-    style = f"bold {canvas.tone('success' if same else 'warning')}"
+    usual = preview.usual
+    same = not usual or preview.translation == usual.translation
+    style = "bold" if same else f"bold {canvas.tone('warning')}"
     yours = Text(printable(preview.translation) or "(nothing)", style)
     if preview.error:
         yours = Text(printable_lines(preview.error), canvas.tone("warning"))
     lines = [canvas.wrapped(yours, Text("yours ", "dim"))]
-    if preview.usual:
-        lines.append(canvas.wrapped(printable(preview.usual), Text("ours  ", "dim")))
-    parts: list[Part] = [lines]
+    if usual:
+        lines.append(canvas.wrapped(printable(usual.translation), Text("ours  ", "dim")))
+    figures = []
     if preview.remark:
-        parts.append(_prose(preview.remark, canvas))
+        figures.append(stacked(_prose(preview.remark, canvas)))
     if preview.rates:
         curve = Curve(np.arange(1.0, len(preview.rates) + 1), np.array(preview.rates))
-        height = max(6, min(14, canvas.height - 4))
-        drawn = plot([curve], canvas.width, height, ascii_only=canvas.ascii_only, from_zero=True)
-        parts.append([Text("Your rate by step, for a peak of 1", "dim"), drawn])
-    if preview.weights:
-        seen = AttentionMap(preview.rows, preview.columns, np.array(preview.weights, np.float32))
-        looks = {"ascii_only": canvas.ascii_only, "light": canvas.light}
-        parts.append(attention_map(seen, canvas.width, **looks))
-    return stacked(*parts, gap=1)
+        size = min(canvas.width, 40), max(6, min(10, canvas.height - 4))
+        drawn = plot([curve], *size, ascii_only=canvas.ascii_only, from_zero=True)
+        figures.append(stacked(Text("your rate by step, for a peak of 1", "dim"), drawn))
+    own_map, usual_map = _map(preview, canvas), _map(usual or Preview(), canvas)
+    if own_map:
+        figures.append(stacked(Text("your attention", "dim"), own_map))
+    if usual_map and usual_map.plain != own_map.plain:
+        figures.append(stacked(Text("our attention", "dim"), usual_map))
+    return stacked(lines, flowed(figures, canvas.width, gap=4) if figures else [], gap=1)
+
+
+def _map(preview: Preview, canvas: Canvas) -> Text:
+    seen = AttentionMap(preview.rows, preview.columns, np.array(preview.weights, np.float32))
+    return attention_map(seen, canvas.width, ascii_only=canvas.ascii_only, light=canvas.light)
 
 
 def own_model_page(view: RunView | None, advice: str, canvas: Canvas) -> Part:

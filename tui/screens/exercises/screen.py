@@ -52,6 +52,7 @@ def chosen_folder(name: str) -> Folder:
 class ExercisesScreen(LiveScreen[Sequence[Run]]):
     """`runs` holds the student's own model, once there is one."""
 
+    CSS_PATH = "exercises.tcss"
     AUTO_FOCUS = "#verdict"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (70, "-normal"), (130, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -64,30 +65,6 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
         Binding("ctrl+t", "train", "Train"),
         Binding("ctrl+f", "app.perform('zoom')", "Fill"),
     ]
-    DEFAULT_CSS = """
-    ExercisesScreen {
-        #tabs { background: $panel; }
-        #language { width: auto; padding: 0 1; color: $primary; text-style: bold; }
-        SentenceInput { width: 1fr; background: $background; }
-        SentenceInput:focus { background: $panel; }
-        #hint { width: auto; padding: 0 1; text-style: dim; }
-        #answers { layout: horizontal; }
-        #work, #preview, #task, #loss { width: 1fr; }
-        #task, #loss { display: none; }
-        &.-narrow #answers { layout: vertical; }
-        .-on-task #task, &.-wide #task { display: block; }
-        .-on-task #answers { display: none; }
-        &.-wide #task { width: 82; }
-        &.-wide #answers { display: block; layout: vertical; }
-        &.-wide #preview { height: 3fr; }
-        &.-wide #work { height: 2fr; }
-        #desk.-trained #task { display: none; }
-        #desk.-trained #answers { display: block; layout: horizontal; }
-        #desk.-trained #work, #desk.-trained #preview { height: 1fr; }
-        .-trained #verdict { height: auto; max-height: 60%; }
-        .-trained #loss { display: block; }
-    }
-    """
 
     def __init__(self, folder: Folder, monitor: RunMonitor, options: PlotOptions) -> None:
         self.folder, self.progress = folder, folder.progress()
@@ -200,9 +177,12 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
     def _new_preview(self) -> Preview:
         if view := self._view:
             return self._checker.translate(str(view.run.path), self.sentence)
-        if (verdict := self.verdicts.get(self.page)) and verdict.halted:
-            return Preview.failed("Nothing, until your code runs to its end.")
-        return self._checker.preview(self._sources(), self.page, self.sentence)
+        verdict = self.verdicts.get(self.page)
+        halted = verdict is not None and verdict.halted  # it would only hang or crash again
+        preview = self._checker.preview({} if halted else self._sources(), self.page, self.sentence)
+        if halted or (verdict and preview.error == verdict.message):
+            return Preview(error="(waiting for your code)", usual=preview.usual)
+        return preview
 
     def _keep_progress(self) -> None:
         marks = self._marks()
@@ -225,7 +205,8 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
         if self.page in EXERCISES and not marks.get(self.page):
             file = self.folder.path / EXERCISES[self.page].file
             shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-            begin = f"Open {shown} in an editor, or press Ctrl+E. Every save is checked."
+            begin = f"Open {shown} in an editor, or press Ctrl+E. The task is at its top. "
+            begin += "Every save is checked, and ? gives a hint."
             return "" if self.page in marks else begin
         if not (left := [name for name in EXERCISES if not marks.get(name)]):
             return "Every exercise passes. Ctrl+T trains a model that is all your own."
