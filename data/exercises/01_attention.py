@@ -22,8 +22,8 @@ Return two tensors, in this order:
     result   (B, H, T, K)
     weights  (B, H, T, S)
 
-Scores may be in the hundreds, too large for a bare exp. You may use
-torch's softmax, but not its ready-made attention, and nothing from
+Scores may be hundreds above or below 0, too much for a bare exp. You may
+use torch's softmax, but not its ready-made attention, and nothing from
 attentui. Leave the arguments unchanged, and let gradients flow: stay in
 torch, without .item(), .detach() or NumPy.
 """

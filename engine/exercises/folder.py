@@ -1,5 +1,6 @@
 """The list of exercises, and a student's folder of them. Nothing here needs torch."""
 
+import os
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -49,7 +50,7 @@ class Progress(Struct):
 
 class Folder:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - Path's may raise
 
     def fill(self) -> list[str]:
         """Write the stubs that are missing, and return their names. No file is ever replaced."""
@@ -65,7 +66,7 @@ class Folder:
 
     def source(self, name: str) -> str:
         file = self.path / EXERCISES[name].file
-        if not file.is_file():
+        if not os.path.isfile(file):  # noqa: PTH113 - Path's raises in an unreadable folder
             raise UserError(f"{file.name} is missing. Opening the exercises again puts it back.")
         return read_code(file)
 

@@ -3,6 +3,7 @@
 This runs the student's code and tampers with the interpreter, so it needs a process of its own.
 """
 
+import inspect
 import itertools
 import math
 import sys
@@ -130,9 +131,10 @@ def _difference(outputs: Outputs, case: Sequence[Any], task: Task) -> str:
     for name, given, wanted in reversed(list(zip(task.returns, outputs, right, strict=True))):
         if isinstance(returned, float | list):
             if not _close(given, wanted):
-                numbers = ", ".join(str(each) for each in case if not callable(each))
+                arguments = inspect.signature(task.solution).bind(*case).arguments
+                numbers = ", ".join(f"{k}={v}" for k, v in arguments.items() if not callable(v))
                 found = given.tolist() if isinstance(returned, float) else given.long().tolist()
-                return f"Given {numbers}, {name} should be {returned}, and not {found}."
+                return f"With {numbers}, {name} should be {returned}, and not {found}."
         elif given.shape != wanted.shape:
             return f"Here {name} should have the shape {_shape(wanted)}, and not {_shape(given)}."
         elif given.dtype != wanted.dtype and not (_is_float(given) and _is_float(wanted)):

@@ -30,6 +30,7 @@ RECIPE: Settings = {
     "word_alignment_start": False,
     "dev_pairs": 100,
     "device": "cpu",
+    "threads": 1,  # more would gain little, and on a machine that a class shares they stall
 }
 
 

@@ -71,6 +71,11 @@ def _attention_case(b: int, h: int, t: int, s: int, k: int) -> tuple[Tensor, ...
     return _randn(b, h, t, k), _randn(b, h, s, k), _randn(b, h, s, k), mask
 
 
+def _extreme_case(sign: int) -> tuple[Tensor, ...]:
+    query, key, value, mask = _attention_case(1, 2, 3, 4, 4)
+    return query / 9 + 9, key / 9 + 9 * sign, value, mask
+
+
 _LATE = "The mask comes too late: the hidden keys have already had their share of the softmax."
 _NOT_K = "The scores are scaled by the wrong size: it should be that of one head's vectors."
 _NOT_KEYS = "The softmax is over the wrong axis: your weights sum to 1 over the {}, not the keys."
@@ -107,10 +112,8 @@ TASKS["attention"] = Task(
     [
         ("one sentence has one head, one query and one key", _attention_case(1, 1, 1, 1, 4)),
         ("the mask is causal", (*_randn(3, 2, 2, 4, 4), torch.ones(2, 2, 4, 4).tril() > 0)),
-        (
-            "the scores are in the hundreds",
-            (*_randn(2, 1, 2, 3, 4) / 9 + 9, _randn(1, 2, 3, 4), torch.ones(1, 2, 3, 3) > 0),
-        ),
+        ("the scores are in the hundreds", _extreme_case(1)),
+        ("the scores are hundreds below 0", _extreme_case(-1)),
     ],
     ["scaled_dot_product_attention", "multi_head_attention_forward", "flex_attention"],
 )
@@ -512,7 +515,7 @@ def greedy_search(
     max_length: int,
     *,
     choose: Layer = torch.argmax,
-    fed: tuple[int, int | None] = (0, None),
+    fed: Callable[[list[int]], list[int]] = list,
     extra: int = 0,
     stops: bool = True,
     keeps_start: bool = False,
@@ -520,7 +523,7 @@ def greedy_search(
 ) -> list[int]:
     tokens = [start]
     for _ in range(max_length + extra):
-        tokens.append(int(choose(next_logits(tokens[slice(*fed)]))))
+        tokens.append(int(choose(next_logits(fed(tokens)))))
         if stops and tokens[-1] == end:
             break
     return tokens[not keeps_start : -1 if tokens[-1] == end and not keeps_end else None]
@@ -542,6 +545,8 @@ def _search_case(start: int, end: int, ends_after: int, max_length: int) -> tupl
     return next_logits, start, end, max_length
 
 
+_FORGETS = "The model is given only the newest of the chosen tokens, and not all of them."
+
 TASKS["greedy_search"] = Task(
     greedy_search,
     ["the tokens"],
@@ -549,8 +554,10 @@ TASKS["greedy_search"] = Task(
     {
         "choose": {torch.argmin: "You choose the least likely token."},
         "fed": {
-            (-1, None): "The model is given only the newest token, and not all of them so far.",
-            (0, 1): "The model is given only the start token, every time.",
+            lambda tokens: tokens[-1:]: _FORGETS,
+            lambda tokens: tokens[:1] + tokens[1:][-1:]: _FORGETS,
+            lambda tokens: tokens[1:] or tokens: "The start token is dropped after the first call.",
+            lambda tokens: tokens[:1]: "The model is given only the start token, every time.",
         },
         "extra": {
             1: "At the limit, the translation has one token too many.",

@@ -156,6 +156,7 @@ MISTAKES = [
     ("01", "~mask", "mask", "turned round"),
     ("01", '~mask, float("-inf")', "mask, -1e9", "turned round"),
     ("01", 'float("-inf")', "0", "score 0"),
+    ("01", 'float("-inf")', "-100", "hundreds below 0"),
     ("01", '.masked_fill(~mask, float("-inf"))', "", "mask has no effect"),
     ("01", '.masked_fill(~mask, float("-inf"))', " + mask", "1s and 0s"),
     (
@@ -257,6 +258,7 @@ MISTAKES = [
     ("10", "tokens[1:]", "[t for t in tokens[1:] if t != end]", "end token is missing"),
     ("10", "break", "pass", "past the end token"),
     ("10", "next_logits(tokens)", "next_logits(tokens[-1:])", "only the newest"),
+    ("10", "argmax()", "topk(2).indices[1]", "With start=1, end=2, max_length=9, the tokens"),
     ("10", "next_logits(tokens)", "next_logits(tokens[1:])", "needs the start token"),
     ("10", "for _ in range(max_length)", "while len(tokens) < max_length", "too few"),
     ("10", "for _ in range(max_length)", "while True", "never stops"),

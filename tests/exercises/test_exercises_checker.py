@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
@@ -9,6 +10,7 @@ import psutil
 import pytest
 from exercise_answers import HEAD, MISTAKES, ODDLY_RIGHT, RIGHT, named, spoiled, write
 
+import engine
 from engine.exercises.checker import Checker
 from engine.exercises.folder import EXERCISES, Folder
 
@@ -81,21 +83,18 @@ def test_prints_are_kept_apart_from_the_verdict(check):
 
 def test_an_interruption_ends_the_job_and_its_process(checker, check, tmp_path):
     def interrupt_once_begun():
-        while not (tmp_path / "pid").exists():
-            threading.Event().wait(0.01)
+        while not any(tmp_path.glob("*.pid")):
+            time.sleep(0.01)
         checker.interrupt()
 
     threading.Thread(target=interrupt_once_begun, daemon=True).start()
-    code = f"import os\nos.symlink('/proc', {str(tmp_path)!r} + f'/{{os.getpid()}}.pid')\n"
-    code += f"os.mkdir({str(tmp_path / 'pid')!r})\nwhile True: pass"
+    code = f"import os\nos.mkdir({str(tmp_path)!r} + f'/{{os.getpid()}}.pid')\nwhile True: pass"
     assert check({named("02"): code}).message == "Interrupted."
     assert not psutil.pid_exists(int(next(tmp_path.glob("*.pid")).stem))
 
 
 @pytest.mark.parametrize("answers", [RIGHT, ODDLY_RIGHT], ids=["plain", "odd"])
 def test_right_code_translates_and_attends_as_the_bundled_model_does(checker, answers):
-    import engine
-
     translator = engine.load()
     translation = translator.translate(SENTENCE, beam=1)
     preview = checker.preview(sources(answers), named("01"), SENTENCE)

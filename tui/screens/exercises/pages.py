@@ -25,7 +25,7 @@ _PRINTED_LINES = 12
 
 def tabs(current: str, marks: Mapping[str, bool], canvas: Canvas) -> Figure:
     """`marks` says which pages have passed or failed. The others have not been started."""
-    signs = {True: "+" if canvas.ascii_only else "✓", False: "x", None: "·"}
+    signs = dict(zip((True, False, None), "+x-" if canvas.ascii_only else "✓x·", strict=True))
     tones = {True: canvas.tone("success"), False: canvas.tone("error"), None: "dim"}
     rows: list[list[Figure]] = [[]]
     for page, title in PAGES.items():

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
@@ -58,12 +59,15 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "Back"),
         Binding("pageup", "turn_page(-1)", "Previous exercise", show=False, priority=True),
-        Binding("pagedown", "turn_page(1)", "Next", priority=True),
-        Binding("tab", "next_pane", "Task"),
-        Binding("question_mark", "hint", "Hint"),
-        Binding("ctrl+e", "edit", "Edit"),
-        Binding("ctrl+t", "train", "Train"),
-        Binding("ctrl+f", "app.perform('zoom')", "Fill"),
+        Binding("pagedown", "turn_page(1)", "Next", tooltip="Next exercise", priority=True),
+        Binding(
+            "tab", "next_pane(1)", "Task", tooltip="The task, then the model, then the verdict"
+        ),
+        Binding("shift+tab", "next_pane(-1)", show=False),
+        Binding("question_mark", "hint", "Hint", tooltip="One more hint"),
+        Binding("ctrl+e", "edit", "Edit", tooltip="Open the file in $EDITOR"),
+        Binding("ctrl+t", "train", "Train", tooltip="Train a model made of your code"),
+        Binding("ctrl+f", "app.perform('zoom')", "Fill", tooltip="Fill the screen with a pane"),
     ]
 
     def __init__(self, folder: Folder, monitor: RunMonitor, options: PlotOptions) -> None:
@@ -73,7 +77,7 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
             [run] if self.progress.run and run.manifest_file.is_file() else [], monitor
         )
         self.page = self.progress.current if self.progress.current in PAGES else next(iter(PAGES))
-        self.sentence = EXAMPLE
+        self._kept, self.sentence = deepcopy(self.progress), EXAMPLE
         self.verdicts: dict[str, Verdict] = {}
         self.preview: Preview | None = None
         self._checker, self._changed = Checker(), asyncio.Event()
@@ -156,7 +160,7 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
         self.show()
 
     def _sources(self) -> dict[str, str]:
-        """This page's code, right or wrong, and what has passed. Another page's mistake is not."""
+        """This page's code, right or wrong, and that of the pages that pass."""
         return {
             name: verdict.source
             for name, verdict in self.verdicts.items()
@@ -188,7 +192,8 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
         marks = self._marks()
         self.progress.current = self.page
         self.progress.passed = [name for name in EXERCISES if marks.get(name)]
-        if self.progress != self.folder.progress():
+        if self.progress != self._kept:
+            self._kept = deepcopy(self.progress)
             with self.reporting():
                 self.folder.keep(self.progress)
 
@@ -244,24 +249,25 @@ class ExercisesScreen(LiveScreen[Sequence[Run]]):
         for pane in (self._verdict_pane, self._preview_pane):
             pane.scroll_home(animate=False)
         self._keep_progress()
-        self._focus_on(self._verdict_pane if self.focused is not self._input else None)
+        if self.focused is not self._input:
+            self._focus_on(self._verdict_pane)
         self._rethink()
 
-    def _focus_on(self, pane: Pane | None) -> None:
-        if pane:
-            self.minimize()
-            self.query_one("#desk").set_class(pane is self._task_pane, "-on-task")
-            self.set_focus(pane)
+    def _focus_on(self, pane: Pane) -> None:
+        self.minimize()
+        self.query_one("#desk").set_class(pane is self._task_pane, "-on-task")
+        self.set_focus(pane)
 
     def action_turn_page(self, step: int) -> None:
         order, reading = list(PAGES), self.focused is self._task_pane
         self._turn_to(order[(order.index(self.page) + step) % len(order)])
-        self._focus_on(self._task_pane if reading and not self._view else None)
+        if reading and not self._view:
+            self._focus_on(self._task_pane)
 
-    def action_next_pane(self) -> None:
+    def action_next_pane(self, step: int) -> None:
         order = [self._verdict_pane, *[self._task_pane] * (not self._view), self._preview_pane]
         here = next((i for i, pane in enumerate(order) if pane is self.focused), -1)
-        self._focus_on(order[(here + 1) % len(order)])
+        self._focus_on(order[(here + step) % len(order)])
 
     def action_hint(self) -> None:
         given = self.progress.hints.get(self.page, 0)
