@@ -142,7 +142,7 @@ class Workbench(App[None]):
             preloading = self._preloader.run(self.models, self.main.model, modules)
             self.run_worker(preloading, group=BACKGROUND)
         if self._sweep:
-            self.main.attempt(partial(self._show_sweep, self._sweep))
+            self.main.attempt(partial(self._show_sweep, self._sweep, self._start == "sweep"))
         elif self._start not in ("main", "sweep", "newest"):
             self.action_perform(self._start)
 
@@ -215,12 +215,13 @@ class Workbench(App[None]):
         screen = SweepScreen(sweep, self.monitor, self.plot_options)
         self._go_to(screen, lambda run: self.main.open([run]) if run else None)
 
-    def _show_sweep(self, sweep: Sweep) -> None:
+    def _show_sweep(self, sweep: Sweep, by_name: bool = False) -> None:
         """An experiment has a screen of its own, and a pair side by side fits the main one."""
         manifest = sweep.manifest()
+        is_pair = manifest.jobs == len(manifest.members) == 2
         if manifest.experiment in EXPERIMENTS:
             self.action_experiment(manifest.experiment)
-        elif not manifest.jobs == len(manifest.members) == 2:
+        elif not is_pair or (by_name and not manifest.experiment):
             self.do_sweep(str(sweep.path))
 
     def do_help(self, _: str) -> None:

@@ -101,6 +101,8 @@ def wake(run: Run, changes: Mapping[str, Any] | None = None) -> bool:
     if status.state == "queued" and run.request() is None:
         raise UserError(f"{run.name} is waiting for its turn in {run.manifest().sweep}.")
     if run.request() != "pause" or not status.live:
+        if (sweep := sweep_of(run)) and not sweep.manifest().planned:
+            raise UserError(f"Its sweep has yet to choose its settings. Resume {sweep.name}.")
         return False
     if any(value is not None for value in (changes or {}).values()):
         raise UserError(f"{run.name} is paused, and its settings are in use. Stop it first.")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.errors import UserError
-from engine.runs import sweep_control
+from engine.runs import locks, sweep_control
 from engine.runs.control import launch
 from engine.runs.folder import Run
 from engine.runs.records import State
@@ -42,7 +42,8 @@ class Supervisor:
                     working.append(run)
         states = {run.status().state for run in runs}
         if states & {"queued", "preparing", "training", "paused", "dead"}:
-            return "paused" if request == "pause" else "training"
+            resting = request == "pause" and not states & {"preparing", "training"}
+            return "paused" if resting else "training"
         if "stopped" in states:
             return "stopped"
         return "finished" if "finished" in states else "failed"
@@ -90,6 +91,7 @@ def stop_on_signals(sweep: Sweep) -> None:
 def main(folder: str, inherited_lock: str, jobs: str, *cards: str) -> None:
     sweep, lock = Sweep(Path(folder)), int(inherited_lock)
     stop_on_signals(sweep)
+    locks.keep(lock, sweep.supervisor.worker_lock)
     writer, supervisor = RunWriter(sweep.supervisor, lock), Supervisor(sweep, int(jobs), cards)
     with suppress(UserError):  # its folder has been removed
         while writer.status.live:
@@ -98,6 +100,7 @@ def main(folder: str, inherited_lock: str, jobs: str, *cards: str) -> None:
                 writer.update(state=state, message="", progress=None)
             else:  # however many runs it watches, it leaves the cores to them
                 time.sleep(max(0.2, 30 * (time.process_time() - began)))
+    locks.release(lock)
 
 
 if __name__ == "__main__":

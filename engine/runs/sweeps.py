@@ -147,7 +147,7 @@ def find_sweep(name_or_path: str | Path, runs_dir: str | Path | None = None) -> 
             return sweep
         if os.path.isfile(Run(Path(place)).manifest_file):  # noqa: PTH113
             return None
-    live = {sweep for run in live_runs() if (sweep := sweep_of(run))}
+    live = set(filter(None, map(sweep_of, live_runs())))
     named = [sweep for sweep in live if sweep.name == str(name_or_path)]
     return named[0] if len(named) == 1 else None
 

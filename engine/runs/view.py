@@ -10,6 +10,7 @@ from engine.config.schema import DataConfig, Settings
 from engine.corpus.facts import CorpusFacts
 from engine.runs.folder import Run
 from engine.runs.history import History
+from engine.runs.metrics import DevScore
 from engine.runs.records import Status
 
 
@@ -53,16 +54,27 @@ def mean_view(views: Sequence[RunView]) -> RunView | None:
         name: np.mean([view.history.columns[name][: len(column)] for view in views], axis=0)
         for name, column in shortest.history.columns.items()
     }
-    # Runs are evaluated by the clock, so each at steps of its own.
     scored = [view.history for view in views if view.history.evaluations]
     steps = shortest.history.evaluated("step")
-    means = {
-        name: np.mean([np.interp(steps, h.evaluated("step"), h.evaluated(name)) for h in scored], 0)
-        for name in ("seconds", "dev_loss", "dev_bleu")
-        if scored
+    if not len(steps):
+        return replace(shortest, history=History(columns))
+
+    def mean(name: str, dev_set: str | None = None) -> list[float]:
+        """Runs are evaluated by the clock, so each at steps of its own."""
+        each = [np.interp(steps, h.evaluated("step"), h.evaluated(name, dev_set)) for h in scored]
+        return list(np.mean(each, axis=0))
+
+    common = [name for name in scored[0].dev_sets if all(name in h.dev_sets for h in scored)]
+    sets = {
+        name: [*map(DevScore, mean("dev_loss", name), mean("dev_bleu", name))] for name in common
     }
+    means = {name: mean(name) for name in ("seconds", "dev_loss", "dev_bleu")}
     evaluations = tuple(
-        msgspec.structs.replace(record, **{name: float(each[i]) for name, each in means.items()})
-        for i, record in enumerate(shortest.history.evaluations)
+        msgspec.structs.replace(
+            record,
+            **{name: each[index] for name, each in means.items()},
+            dev_sets={name: each[index] for name, each in sets.items()},
+        )
+        for index, record in enumerate(shortest.history.evaluations)
     )
     return replace(shortest, history=History(columns, evaluations))

@@ -17,10 +17,11 @@ import psutil
 from msgspec.structs import replace
 
 from engine.config.presets import with_preset
-from engine.config.schema import BUDGETS, DataConfig, ModelConfig, Settings
+from engine.config.schema import BUDGETS, Config, DataConfig, ModelConfig, Settings
 from engine.errors import UserError
 from engine.progress import Progress, silent
-from engine.runs import Run
+from engine.runs import Run, locks
+from engine.runs.control import save_changes
 from engine.runs.records import SWEEP_FILE, State
 from engine.runs.registry import find_model, find_weights
 from engine.runs.supervisor import stop_on_signals
@@ -63,13 +64,10 @@ def capacity(arms: Sequence[Settings], runs: int, jobs: int | None = None) -> Ca
 
 def _free_cards() -> list[str]:
     """The freest first. One that someone else has filled would fail each run that it was given."""
-    import torch
+    from engine.system.cards import cuda_cards
 
     memory = {gpu.uuid: gpu.memory_total - gpu.memory_used for gpu in machine.gpus()}
-    uuids = [
-        str(torch.cuda.get_device_properties(n).uuid) for n in range(torch.cuda.device_count())
-    ]
-    free = {f"cuda:{number}": memory.get(uuid, 0) for number, uuid in enumerate(uuids)}
+    free = {f"cuda:{c.number}": memory.get(c.uuid, 0) for c in cuda_cards() if c.usable}
     enough = min(max(free.values(), default=0) / 2, _AMPLE_GPU_BYTES)
     return sorted((card for card in free if free[card] >= enough), key=lambda card: -free[card])
 
@@ -86,7 +84,8 @@ def choose_once(
     resolved: dict[int, Settings] = {}
     # Fine-tunes go first, so that an arm which starts from nothing gets their shape.
     for index in sorted(range(len(arms)), key=lambda index: not arms[index].get("init")):
-        arm, shared = arms[index], {}
+        arm = arms[index]
+        shared: Settings = {}
         for other in reversed([other for other in resolved if _alike(arm, arms[other])]):
             shared |= _choices(resolved[other], arms[other], arm)
         _refuse_changing_start(arm.get("init"))
@@ -140,13 +139,14 @@ def _left_open(settings: Settings, arm: Settings) -> Settings:
 
 
 def _alike(arm: Settings, other: Settings) -> bool:
-    """A reference preset and a published model each bring a recipe that suits nothing else."""
-    recipes = [
-        (preset if "lr" in with_preset({"preset": preset}) else None, _origin(each.get("init")))
-        for each in (arm, other)
-        for preset in [each.get("preset", "auto")]
-    ]
-    return recipes[0] == recipes[1]
+    return _own_recipe(arm) == _own_recipe(other)
+
+
+def _own_recipe(arm: Settings) -> tuple[str | None, str | None]:
+    """Its reference preset and its published model. Each has a recipe that suits nothing else."""
+    preset = arm.get("preset", "auto")
+    is_reference = "lr" in with_preset({"preset": preset})  # the others leave the rates open
+    return preset if is_reference else None, _origin(arm.get("init"))
 
 
 @cache
@@ -160,6 +160,8 @@ def _origin(init: str | None) -> str | None:
 
 def prepare(sweep: Sweep, progress: Progress = silent) -> Capacity:
     """Write the choices into the runs, unless an earlier supervisor has."""
+    from engine.system.hardware import resolve_hardware
+
     manifest, members = sweep.manifest(), sweep.members()
     room = capacity(
         [manifest.settings | member.values for member in members.values()],
@@ -176,12 +178,18 @@ def prepare(sweep: Sweep, progress: Progress = silent) -> Capacity:
             settings = {name: value for name, value in settings.items() if name != "device"}
             write_json(run.manifest_file, replace(asked, settings=settings | asked.settings))
         write_json(sweep.path / SWEEP_FILE, replace(manifest, planned=True))
+    # Resuming on another device leaves these two open again.
+    if moved := [run for run in members if run.settings().get("threads") is None]:
+        hardware = resolve_hardware(Config.of(moved[0].settings()).hardware, room.jobs)
+        for run in moved:
+            save_changes(run, {"threads": hardware.threads, "precision": hardware.precision})
     return room
 
 
 def main(folder: str, inherited_lock: str) -> None:
     sweep, lock = Sweep(Path(folder)), int(inherited_lock)
     stop_on_signals(sweep)
+    locks.keep(lock, sweep.supervisor.worker_lock)
     writer = RunWriter(sweep.supervisor, lock)
 
     def progress(task: str, done: int, total: int | None) -> None:
@@ -195,6 +203,7 @@ def main(folder: str, inherited_lock: str) -> None:
                 if run.status().state == "queued":
                     mark(run, state, message)
             writer.update(state=state, message=message, progress=None)
+        locks.release(lock)
 
     try:
         jobs, cards = prepare(sweep, progress)

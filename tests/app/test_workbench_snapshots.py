@@ -84,4 +84,4 @@ def test_experiment(snap_compare, scripted_app, runs_dir, size):
 def test_sweep(snap_compare, scripted_app, runs_dir, size):
     sweep = scripted_sweep(runs_dir, "norms", {"arch": ["fg", "preln"], "lr": [1e-3, 3e-3]}, 2)
     app = scripted_app(*sweep.runs(), start="sweep")
-    assert snap_compare(app, terminal_size=size, run_before=after(["mean of 4"]))
+    assert snap_compare(app, terminal_size=size, run_before=after(["(4 runs)"]))

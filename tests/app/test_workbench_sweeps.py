@@ -42,6 +42,11 @@ def test_a_groups_curve_is_the_mean_as_far_as_its_shortest_run_goes():
     assert history.evaluated("dev_bleu").tolist() == [5, 20]
 
 
+def test_a_groups_dev_sets_are_averaged_too():
+    views = [view_of([1], [scored(1, 0, dev_sets={"old": DevScore(1, x)})]) for x in (10, 30)]
+    assert mean_view(views).history.evaluated("dev_bleu", "old").tolist() == [20]
+
+
 def test_each_dev_set_has_a_numbered_curve_and_a_legend():
     sets = [{"new": DevScore(1, new), "old": DevScore(1, 50 - new)} for new in (0, 45)]
     view = view_of([1, 1], [scored(1, 0, dev_sets=sets[0]), scored(2, 45, dev_sets=sets[1])])
@@ -56,7 +61,7 @@ async def test_fifty_runs_are_sorted_grouped_paused_and_opened(scripted_app, run
     sweep = scripted_sweep(runs_dir, "big", varied, 1)
     async with (app := scripted_app()).run_test() as pilot:
         await until(pilot, "1 queued, 1 training, 48 finished")
-        assert "arch=fg mean of 25" in screen_text(app.screen)
+        assert "(25 runs)" in screen_text(app.screen)
         await pilot.press("g", "o")
         await until(pilot, "BLEU v")
         best = max(run.status().best_dev_bleu or 0 for run in sweep.runs())

@@ -1,10 +1,8 @@
 """The sweep command, and the commands that take a sweep's name."""
 
-import os
-
 import pytest
 
-from engine.runs import control, list_runs
+from engine.runs import control, list_runs, locks
 from engine.runs.sweeps import find_sweep
 
 
@@ -46,7 +44,7 @@ def test_a_dry_run_gives_each_runs_settings(sweep):
 
 
 def test_a_sweeps_command_repeats_it(attentui, sweep, pairs_file, tmp_path, monkeypatch):
-    monkeypatch.setattr(control, "detach", lambda _, __, lock: os.close(lock))
+    monkeypatch.setattr(control, "detach", lambda _, __, lock: locks.release(lock))
     mixture = "--data", "demo", "--weights", "3,1", "--dev", pairs_file, "--set", "bias=true"
     sweep("--name", "s", "--vary", "lr=1e-3,3e-3", "--vary", "seed=4,9", "--detach", *mixture)
     attentui(*find_sweep("s").command, "--detach", "--runs-dir", tmp_path)

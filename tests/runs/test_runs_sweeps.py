@@ -11,12 +11,12 @@ from run_helpers import ENDLESS, RECIPE, assert_whole, corpus_path, wait_for
 import engine
 from engine.errors import UserError
 from engine.experiments import DEMO, WARMUP, Outcome, start_warmup
-from engine.runs import Status, control, create_run, delete, list_runs, sweep_control
+from engine.runs import Status, control, create_run, delete, list_runs, locks, sweep_control
 from engine.runs.grid import grid, parse_varied
 from engine.runs.registry import located
 from engine.runs.supervisor import Supervisor
 from engine.runs.sweeps import find_sweep, list_sweeps
-from engine.system import hardware, machine
+from engine.system import cards, hardware, machine
 from engine.training import sweep_plan
 
 
@@ -37,14 +37,14 @@ def held(monkeypatch):
     monkeypatch.setattr(control, "detach", lambda _, run, lock: held.update({run.name: lock}))
     yield held
     for lock in held.values():
-        os.close(lock)
+        locks.release(lock)
 
 
 def end(held, run, state="finished"):
     """As its worker would. With no state, as if it were killed."""
     if state:
         run.write_status(Status(state=state))
-    os.close(held.pop(run.name))
+    locks.release(held.pop(run.name))
 
 
 def chosen(*vary, **settings):
@@ -157,10 +157,10 @@ def test_a_cpu_bears_as_many_runs_as_its_cores_and_memory(monkeypatch, arm, runs
 
 
 def test_only_cards_that_are_usable_and_not_full_are_shared_out(monkeypatch):
+    listed = [cards.Card(n, f"uuid{n}", (8, 0), usable=n != 3) for n in range(4)]
     used = [9 << 30, 79 << 30, 0, 0]
     gpus = [machine.Gpu("A100", f"uuid{n}", 0, used[n], 80 << 30) for n in range(4)]
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda n: gpus[n])
+    monkeypatch.setattr(cards, "cuda_cards", lambda: listed)
     monkeypatch.setattr(machine, "gpus", lambda: gpus)
     monkeypatch.setattr(hardware, "choose_device", lambda *_: torch.device("cuda", 0))
     assert sweep_plan.capacity([{}], 9) == (2, ["cuda:2", "cuda:0"])
@@ -226,6 +226,18 @@ def test_more_budget_goes_only_to_a_sweep_that_has_finished(held):
     assert [(run.settings()["steps"], run.manifest().budgets) for run in sweep.runs()] == [
         (5, 2)
     ] * 2
+
+
+def test_runs_that_move_to_another_device_still_get_the_same_threads(held, monkeypatch):
+    sweep = start("arch=fg,preln")
+    end(held, sweep.supervisor, None)
+    with pytest.raises(UserError, match="Resume s"):
+        control.resume(sweep.runs()[0])
+    sweep_plan.prepare(sweep)
+    sweep_control.resume(sweep, {"device": "cpu"})
+    monkeypatch.setattr(hardware, "usable_cores", lambda: 8)
+    jobs = sweep_plan.prepare(sweep).jobs
+    assert [run.settings()["threads"] for run in sweep.runs()] == [8 // jobs] * 2
 
 
 def test_an_experiments_runs_share_a_number_and_start_from_nothing(held):

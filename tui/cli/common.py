@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -58,6 +59,8 @@ Threads = Annotated[int | None, Option(metavar="N", min=1, max=1024, help="CPU t
 Beam = Annotated[int, Option(metavar="N", min=1, max=WIDEST_BEAM, help="Beam width; 1 is greedy.")]
 
 _BAR_CELLS = 24
+_LEAST_SECONDS_BETWEEN_LINES = 5.0
+_MOST_SECONDS_BETWEEN_LINES = 60.0
 _NOT_SETTINGS = ("parameters", "source_vocabulary", "target_vocabulary")
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -131,6 +134,13 @@ def address(run: "Run | Sweep") -> str:
 
     at_home = run.path.parent.resolve() == runs_folder().resolve()
     return shlex.quote(run.name if at_home else str(run.path))
+
+
+def is_time_for_a_line(began: float, last_printed: float) -> bool:
+    """Whether to print progress now. The longer it has gone on, the longer the gaps."""
+    now = time.monotonic()
+    gap = min((now - began) / 20, _MOST_SECONDS_BETWEEN_LINES)
+    return now - last_printed >= max(gap, _LEAST_SECONDS_BETWEEN_LINES)
 
 
 def show_progress(task: str, fraction: float | None) -> None:

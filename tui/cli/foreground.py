@@ -15,12 +15,9 @@ from engine.runs import Run, Status
 from engine.runs.control import claim
 from engine.training.ranks import own_rank_info
 from engine.training.worker import work, work_as_other_rank
-from tui.cli.common import address, show_progress, warn, write_or_drop
+from tui.cli.common import address, is_time_for_a_line, show_progress, warn, write_or_drop
 from tui.render.numbers import clock
 from tui.safe_text import printable
-
-_LEAST_SECONDS_BETWEEN_LINES = 5.0
-_MOST_SECONDS_BETWEEN_LINES = 60.0
 
 
 def ran_as_other_rank() -> bool:
@@ -76,7 +73,7 @@ class ProgressPrinter:
             self._say(f"Paused at step {status.step}. Go on: attentui resume {address(self._run)}")
         elif status.dev_step != previous.dev_step:
             self._say(progress_line(status, evaluated=True))
-        elif status.step > previous.step and self._is_time_for_a_line():
+        elif status.step > previous.step and is_time_for_a_line(self._began, self._last_printed):
             self._last_printed = time.monotonic()
             self._say(progress_line(status, evaluated=False))
 
@@ -105,12 +102,6 @@ class ProgressPrinter:
         self._say(status.plan)
         if status.message:
             warn(status.message)
-
-    def _is_time_for_a_line(self) -> bool:
-        """Whether to print a progress line now. The longer the run, the longer the gaps."""
-        now = time.monotonic()
-        gap = min((now - self._began) / 20, _MOST_SECONDS_BETWEEN_LINES)
-        return now - self._last_printed >= max(gap, _LEAST_SECONDS_BETWEEN_LINES)
 
     def _say(self, line: str) -> None:
         write_or_drop(sys.stdout, printable(line) + "\n")

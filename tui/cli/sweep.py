@@ -20,6 +20,7 @@ from tui.cli.common import (
     Plain,
     RunsDir,
     address,
+    is_time_for_a_line,
     progress_bar,
     say,
     say_json,
@@ -36,9 +37,6 @@ if TYPE_CHECKING:
     from engine.runs import Run, Status
     from engine.runs.grid import Arm
     from engine.runs.sweeps import Sweep
-
-_LEAST_SECONDS_BETWEEN_LINES = 5.0
-_MOST_SECONDS_BETWEEN_LINES = 60.0
 
 
 @with_settings
@@ -105,30 +103,11 @@ def follow(sweep: "Sweep", conclude: Callable[[], None]) -> None:
     """Print how the runs go until all have ended. Ctrl+C stops them."""
     with _stopping_on_signals(sweep):
         _wait_until_checked(sweep)
-        began = spoke = time.monotonic()
-        states, noted = {run: run.status().state for run in sweep.runs()}, set()
-        left = sum(state != "finished" for state in states.values())
-        warn(f"{sweep.name}: {left} run{'s' * (left != 1)} to train.")
-        going = True
-        while going and sweep.path.exists():
-            time.sleep(0.25)
-            going = sweep.supervisor.pid() is not None
-            statuses = {run: run.status() for run in sweep.runs()} if sweep.path.exists() else {}
-            going |= any(status.pid is not None for status in statuses.values())
-            for run, status in statuses.items():
-                if states.get(run) != status.state and status.state not in ("queued", "preparing"):
-                    warn(_line(run, status))
-                    for note in corpus.notes if (corpus := run.corpus()) else []:
-                        if note not in noted:
-                            warn(note)
-                            noted.add(note)
-                states[run] = status.state
-            gap = min((time.monotonic() - began) / 20, _MOST_SECONDS_BETWEEN_LINES)
-            if time.monotonic() - spoke >= max(gap, _LEAST_SECONDS_BETWEEN_LINES):
-                spoke = time.monotonic()
-                for run, status in statuses.items():
-                    if status.state == "training":
-                        warn(_line(run, status))
+        try:
+            _print_progress(sweep)
+        except UserError:
+            if sweep.path.exists():
+                raise
     if not sweep.path.exists():
         raise UserError(f"{sweep.name} has been deleted.")
     status = sweep.status()
@@ -138,6 +117,33 @@ def follow(sweep: "Sweep", conclude: Callable[[], None]) -> None:
     if status.state != "finished":
         remedy = f"Go on: attentui resume {address(sweep)}"
         raise UserError(f"{sweep.name} is {status.state} with runs left to train. {remedy}")
+
+
+def _print_progress(sweep: "Sweep") -> None:
+    """A line when a run starts or ends, and now and then for each that is training."""
+    states = {run: run.status().state for run in sweep.runs()}
+    left = sum(state != "finished" for state in states.values())
+    warn(f"{sweep.name}: {left} run{'s' * (left != 1)} to train.")
+    began = spoke = time.monotonic()
+    going, noted = True, {""}
+    while going:
+        time.sleep(0.5)
+        going = sweep.supervisor.pid() is not None
+        if due := is_time_for_a_line(began, spoke):
+            spoke = time.monotonic()
+        for run in sweep.runs():
+            status = run.status()
+            going |= status.pid is not None
+            changed, states[run] = states.get(run) != status.state, status.state
+            if status.state in ("queued", "preparing"):
+                continue
+            if changed or (due and status.state == "training"):
+                corpus = run.corpus()
+                for note in (status.device_notice, *(corpus.notes if corpus else ())):
+                    if note not in noted:
+                        noted.add(note)
+                        warn(note)
+                warn(_line(run, status))
 
 
 @contextmanager

@@ -99,11 +99,11 @@ def details(view: RunView, load: Load | None, canvas: Canvas) -> Figure:
         line.truncate(max(0, canvas.width - gauge.cell_len - 2), overflow="ellipsis")
         line = canvas.spread(line, gauge)
     remark = _sentence(status) if status.state not in _SAID_IN_THE_STATUS else ""
-    rest = plan, _dev_sets(status), Text(remark, canvas.tone("warning"))
+    rest = plan, dev_set_legend(status), Text(remark, canvas.tone("warning"))
     return stacked([line, *(canvas.wrapped(text) for text in rest if text)])
 
 
-def _dev_sets(status: Status) -> Text:
+def dev_set_legend(status: Status) -> Text:
     """A legend for their curves, with each one's latest score."""
     scores = status.dev_sets or {}
     each = [

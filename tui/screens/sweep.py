@@ -20,7 +20,7 @@ from tui.render.canvas import Canvas
 from tui.render.curves import PlotOptions
 from tui.render.entries import note
 from tui.render.figure import Figure, label, page, stacked
-from tui.render.status import decimals, run_label, state_label, tally
+from tui.render.status import decimals, dev_set_legend, run_label, state_label, tally
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.services.run_monitor import RunMonitor
@@ -59,11 +59,15 @@ class SweepScreen(LiveScreen[Run]):
         self._columns = [*self._varied, *_FIGURES]
         self._sorted_by: str | None = None  # None is the grid's order
         self._reversed = False
+        self._groupings = dict(self._varied)
+        if len(sweep.varied) > 1:
+            self._groupings["arm"] = list(dict.fromkeys(m.arm for m in self._members.values()))
         self._grouped_by = self._columns[0]
         self._heading, self._legend = FigureView(id="status"), FigureView(id="legend")
         self._table = RunTable()
         self._charts = [Chart(plot, options) for plot in PLOTS if plot.dev]
         self._plotted: object = None
+        self._pointing = False  # until the cursor moves, its run would only hide the means
 
     def compose(self) -> ComposeResult:
         yield self._heading
@@ -103,21 +107,22 @@ class SweepScreen(LiveScreen[Run]):
         if self._table.run not in self.views:
             return
         chosen, setting = self.views[self._table.run], self._grouped_by
-        values = self._varied[setting]
+        values = self._groupings[setting]
         own = values.index(_value(self._members[chosen.run], setting))
         groups = {}
         for value in (values[index] for index in page(len(values), _MOST_GROUPS, own)):
             views = [
                 v for v in self.views.values() if _value(self._members[v.run], setting) == value
             ]
-            groups[f"{setting}={_short(value)}"] = _comparable(views)
+            groups[value if setting == "arm" else f"{setting}={_short(value)}"] = _comparable(views)
         self._heading.show(partial(_heading, self.sweep.name, self._status, self.views, chosen))
-        self._legend.show(partial(_legend, groups, chosen))
-        at_once = self._plotted != (list(groups), chosen.run)
-        self._plotted = list(groups), chosen.run
+        single = [chosen] * (self._pointing and [chosen] not in groups.values())
+        self._legend.show(partial(_legend, groups, single, chosen.status))
+        plotted = list(groups), [view.run for view in single]
+        at_once, self._plotted = self._plotted != plotted, plotted
         means = [mean_view(views) or RunView(chosen.run, Status()) for views in groups.values()]
         for chart in self._charts:
-            chart.follow([*means, chosen], at_once)
+            chart.follow([*means, *single], at_once)
 
     def _rank(self, view: RunView) -> Any:
         column = self._sorted_by or ""
@@ -137,7 +142,8 @@ class SweepScreen(LiveScreen[Run]):
             *(Text(f, justify="right") for f in (*figures, decimals(status.best_dev_bleu, 1))),
         ]
 
-    def on_data_table_row_highlighted(self) -> None:
+    def on_data_table_row_highlighted(self, event: DataTable.RowHighlighted) -> None:
+        self._pointing |= event.cursor_row > 0
         self._show_curves()
 
     def on_data_table_row_selected(self) -> None:
@@ -161,8 +167,9 @@ class SweepScreen(LiveScreen[Run]):
         self._table.move_cursor(row=0)
 
     def action_group(self) -> None:
-        ring = list(self._varied)
+        ring = list(self._groupings)
         self._grouped_by = ring[(ring.index(self._grouped_by) + 1) % len(ring)]
+        self._pointing = False
         self._show_curves()
 
     def action_open(self) -> None:
@@ -173,7 +180,7 @@ class SweepScreen(LiveScreen[Run]):
 
 
 def _value(member: Member, setting: str) -> Any:
-    return member.seed if setting == "seed" else member.values[setting]
+    return {"seed": member.seed, "arm": member.arm, **member.values}[setting]
 
 
 def _short(value: object) -> str:
@@ -201,17 +208,19 @@ def _heading(
     )
 
 
-def _legend(groups: dict[str, list[RunView]], chosen: RunView, canvas: Canvas) -> Figure:
+def _legend(
+    groups: dict[str, list[RunView]], single: list[RunView], chosen: Status, canvas: Canvas
+) -> Figure:
     entries = []
     for index, (name, views) in enumerate(groups.items()):
         scores = [v.status.best_dev_bleu for v in views if v.status.best_dev_bleu is not None]
-        remark = f" mean of {len(views)}" if len(views) > 1 else " no run yet" * (not views)
-        remark += f", {mean(scores):.1f}" if scores and len(views) > 1 else ""
+        remark = f" BLEU {mean(scores):.1f}" if scores else ""
+        remark += f" ({len(views)} runs)" if len(views) > 1 else " (none yet)" * (not views)
         entries.append(Text.assemble(run_label(name, index, canvas), (remark, "dim")))
-    entries.append(run_label(chosen.run.name, len(groups), canvas))
+    entries += [run_label(view.run.name, len(groups), canvas) for view in single]
     lines = [Text()]
     for entry in entries:
         if lines[-1] and lines[-1].cell_len + 2 + entry.cell_len > canvas.width:
             lines.append(Text())
         lines[-1].append("  " * bool(lines[-1])).append(entry)
-    return Figure(lines)
+    return stacked(lines, [canvas.wrapped(sets)] if (sets := dev_set_legend(chosen)) else [])

@@ -1,7 +1,7 @@
 """Reads run folders into frozen views, and passes on the user's requests to their workers."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from pathlib import Path
 
@@ -50,7 +50,8 @@ def control(verb: str, run: Run | Sweep, minutes: str = "") -> None:
         getattr(sweep_control, verb)(run)
         return
     if verb != "resume":
-        {"pause": pause, "stop": stop, "delete": delete}[verb](run)
+        verbs: dict[str, Callable[[Run], None]] = {"pause": pause, "stop": stop, "delete": delete}
+        verbs[verb](run)
         return
     state = run.status().state
     if minutes and not minutes.replace(".", "", 1).isdecimal():

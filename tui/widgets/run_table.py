@@ -37,5 +37,5 @@ class RunTable(DataTable[Text]):
         with self.prevent(DataTable.RowHighlighted):
             self.clear(columns=True).add_columns(*map(Text, headings))
             self.add_rows(rows.values())
-            self.move_cursor(row=self._runs.index(cursor) if cursor in rows else 0)
+            self.move_cursor(row=self._runs.index(cursor) if cursor and cursor in rows else 0)
         return True
