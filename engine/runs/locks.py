@@ -5,6 +5,7 @@ But a network file system may keep each machine's locks apart, or have none. So 
 signs the file, and touches it every second as a heartbeat.
 """
 
+import errno
 import fcntl
 import math
 import os
@@ -105,7 +106,9 @@ def _read(path: Path) -> tuple[_Signature | None, float, bool | None]:
             except BlockingIOError:
                 locked = True
             signed, touched = file.read(), os.fstat(file.fileno()).st_mtime
-    except FileNotFoundError:
+    except OSError as error:
+        if error.errno not in (errno.ENOENT, errno.ESTALE):  # another machine has just removed it
+            raise
         return None, 0.0, False
     if signed.strip().isdigit():  # as version 0.1 signed
         return _Signature(int(signed)), touched, locked
