@@ -115,7 +115,8 @@ class MainScreen(LiveScreen[None]):
         if views:
             view = chosen or views[-1]
             training = any(each.status.state == "training" for each in views)
-            load = machine.load(view.status.gpu_uuid) if training else None
+            here = not view.run.is_elsewhere()  # or this machine's load would pass for its own
+            load = machine.load(view.status.gpu_uuid) if training and here else None
             self._details.show(partial(details, view, load))
             self._pinned.show(partial(_pinned, view))
             self._gradients.show(partial(_gradients, view, views.index(view)))
