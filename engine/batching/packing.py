@@ -96,7 +96,7 @@ def _swap_until_all_fit(grid: Ints, lengths: Ints, widths: Ints) -> bool:
         held = sizes.take(grid, axis=1)  # (2, rows, slots)
         excess = held.sum(axis=2) - widths.astype(np.float32)
         overfull = excess.max(axis=0) > 0
-        movers = min(np.count_nonzero(overfull), len(grid) // 2)
+        movers = min(int(overfull.sum()), len(grid) // 2)
         if not movers:
             return not overfull.any()
         order = np.argsort(random.random(len(grid)) - overfull)

@@ -29,11 +29,13 @@ class Optimizer:
             self.state[f"adam.{index}.exp_avg"] = torch.zeros_like(master[span])
             self.state[f"adam.{index}.exp_avg_sq"] = torch.zeros_like(master[span])
 
-    def step(self, lr_factor: float, finite: Tensor) -> None:
+    def step(self, lr_factor: Tensor, finite: Tensor) -> None:
         """At `lr_factor` times the peak rates. Unless `finite`, nothing changes.
 
-        That is a tensor, multiplied in, because an `if` would make the host wait for a GPU.
+        Both are tensors: a CUDA graph would fix a float, and an `if` would make the host wait.
         """
+        if finite.device.type == "mps" and not finite:  # older torch ignores `found_inf` there
+            return
         muon_lr, lr = self._config.muon_lr * lr_factor, self._config.lr * lr_factor
         go = finite.float()
         self._replicas.run_all(
@@ -42,7 +44,7 @@ class Optimizer:
         )
         self._parameters.sync_models()
 
-    def _adam(self, index: int, lr: float, go: Tensor) -> None:
+    def _adam(self, index: int, lr: Tensor, go: Tensor) -> None:
         """Through torch's function: its optimizer classes take a second to load their compiler."""
         parameters, config, span = self._parameters, self._config, self._adam_spans[index]
         adamw(
@@ -63,7 +65,7 @@ class Optimizer:
             found_inf=1 - go,
         )
 
-    def _muon(self, span: slice, shape: tuple[int, ...], lr: float, go: Tensor) -> None:
+    def _muon(self, span: slice, shape: tuple[int, ...], lr: Tensor, go: Tensor) -> None:
         """Nesterov momentum, then a step that is equally long in every direction (Jordan 2024)."""
         parameters, config = self._parameters, self._config
         grad = (parameters.grad[span] * go).nan_to_num_(0, 0, 0)
@@ -73,9 +75,9 @@ class Optimizer:
             direction = direction.bfloat16()
         matrices = parameters.master[span].view(-1, *shape)
         if config.weight_decay:
-            matrices *= torch.where(go > 0, 1 - lr * config.weight_decay, 1.0)
-        lr *= max(1, shape[0] / shape[1]) ** 0.5
-        matrices.add_(orthogonalized(direction).mul_(go), alpha=-lr)
+            matrices *= 1 - lr * go * config.weight_decay
+        scale = max(1, shape[0] / shape[1]) ** 0.5
+        matrices.addcmul_(orthogonalized(direction), lr * go, value=-scale)
 
 
 def orthogonalized(matrices: Tensor) -> Tensor:

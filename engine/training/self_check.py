@@ -56,8 +56,8 @@ def check_fast_paths(
     device = world.device(config.hardware)
     if device.type == "cpu":
         return config, []
-    asked = replace(
-        config.hardware, cuda_graphs=config.hardware.cuda_graphs and device.type == "cuda"
+    asked = (
+        config.hardware if device.type == "cuda" else replace(config.hardware, cuda_graphs=False)
     )
     pairs = _first_pairs(dataset, config)
 
@@ -91,8 +91,11 @@ def check_fast_paths(
 def _first_pairs(dataset: Dataset, config: Config) -> Dataset:
     pairs = BatchOrder(dataset, config.training).pairs(1)
     pairs = pairs[: 1 + np.searchsorted(dataset.target.lengths[pairs].cumsum(), _MOST_TOKENS)]
-    sides = dataset.source, dataset.target
-    return Dataset(*(Side(s.gather(pairs)[0].astype(np.int32), s.lengths[pairs]) for s in sides))
+    source, target = (
+        Side(side.gather(pairs)[0].astype(np.int32), side.lengths[pairs])
+        for side in (dataset.source, dataset.target)
+    )
+    return Dataset(source, target)
 
 
 def _trial(model: Transformer, pairs: Dataset, config: Config, dropout: bool) -> Trial:

@@ -52,10 +52,8 @@ class TrainStep:
 
         loader = Loader(model, dataset, config, world)
         spare_cores = 0 if self.device.type == "cpu" else (config.hardware.threads or 1) - 1
-        self.order, self._load = (
-            loader.order,
-            Prefetcher(loader.load, min(spare_cores, _MOST_HELPERS)),
-        )
+        self.order = loader.order
+        self._load = Prefetcher(loader.load, helpers=min(spare_cores, _MOST_HELPERS))
 
         self.parameters = FlatParameters(model, dtype)
         world.copy_from_main(self.parameters.master)  # other hardware may have rounded differently
@@ -68,34 +66,39 @@ class TrainStep:
         if config.hardware.fused_attention:
             fuse_attention(self.parameters.working_model)
         self._dropout_rng = pool_dropout(self.parameters.working_model)
-        self.graphs = (
-            Graphs() if config.hardware.cuda_graphs and self.device.type == "cuda" else None
-        )
+        graphed = config.hardware.cuda_graphs and self.device.type == "cuda"
+        self.graphs = Graphs() if graphed else None
         self._queued: deque[torch.cuda.Event] = deque()
 
     def __call__(self, step: int, lr_factor: float, by_layer: bool = False) -> StepResult:
         # 1. The batch's loss and its gradient, summed over all processes.
         loss, tokens = self._gradient_within_memory(step)
         loss = self.world.sum(loss) / tokens
-        grad = self._scaler.unscale(self.world.sum(self.parameters.grad))
-
-        # 2. Clipping. A batch whose loss or gradient is not finite is skipped.
-        norm = grad.dot(grad).sqrt() + 0 * loss
+        self._scaler.unscale(self.world.sum(self.parameters.grad))
         layer_grad_norms = self.parameters.layer_grad_norms() if by_layer else None
-        if self._config.clip:
-            grad *= (self._config.clip / norm).clamp(max=1)
-        finite = norm.isfinite()
 
-        # 3. The update.
+        # 2. The update.
         if own_schedule := getattr(self.model, "rate_factor", None):  # from the user's own parts
             lr_factor = float(own_schedule(step, self._config))
-        self.optimizer.step(lr_factor, finite)
-        self._scaler.update(finite)
+        inputs = loss, torch.full_like(loss, lr_factor)
+        (norm,) = self.graphs.run(self._update, *inputs) if self.graphs else self._update(*inputs)
+
         if self.graphs and self.graphs.failure and self.hardware.cuda_graphs:
             self.hardware = replace(self.hardware, cuda_graphs=False)
             self.notices.append(f"Switched off CUDA graphs: {self.graphs.failure}.")
         self._keep_pace()
-        return StepResult(loss, norm, layer_grad_norms, tokens)
+        return StepResult(loss, norm.clone(), layer_grad_norms, tokens)  # a graph overwrites it
+
+    def _update(self, loss: Tensor, lr_factor: Tensor) -> list[Tensor]:
+        """Gives the gradient's norm. A batch whose loss or gradient is not finite is skipped."""
+        grad = self.parameters.grad
+        norm = grad.dot(grad).sqrt() + 0 * loss
+        if self._config.clip:
+            grad *= (self._config.clip / norm).clamp(max=1)
+        finite = norm.isfinite()
+        self.optimizer.step(lr_factor, finite)
+        self._scaler.update(finite)
+        return [norm]
 
     def _gradient(self, data: StepData, step: int) -> Tensor:
         """Leaves this process's gradient in `parameters.grad`, and returns its summed loss."""

@@ -17,6 +17,7 @@ from engine.runs.history import HistoryReader
 from engine.training import startup
 from engine.training import step as step_module
 from engine.training.distributed import DistributedContext
+from engine.training.optimizer import Optimizer
 from engine.training.plan import make_plan
 from engine.training.ranks import RENDEZVOUS, RankInfo
 from engine.training.step import TrainStep
@@ -167,6 +168,18 @@ def test_a_broken_path_alone_is_switched_off(card, monkeypatch, breaking, left, 
     assert all(train_step(step, 1.0).grad_norm.isfinite() for step in range(1, 4))
     (notice,) = train_step.notices
     assert notice.startswith("Switched off") and cause in notice
+
+
+def test_a_graph_that_has_fixed_the_rate_is_switched_off(card, monkeypatch):
+    call, update, rates = TrainStep.__call__, Optimizer.step, []
+
+    def with_a_float(optimizer, lr_factor, finite):
+        update(optimizer, torch.full_like(lr_factor, rates[-1]), finite)
+
+    monkeypatch.setattr(TrainStep, "__call__", lambda *a: rates.append(a[2]) or call(*a))
+    monkeypatch.setattr(Optimizer, "step", with_a_float)
+    (notice,) = new_step().notices
+    assert notice.startswith("Switched off CUDA graphs: the update was off by")
 
 
 def test_a_run_says_what_was_switched_off_and_finishes(card, monkeypatch):
