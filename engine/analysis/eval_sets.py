@@ -15,9 +15,10 @@ from engine.corpus import Corpus, Pair, load_corpus, locate
 from engine.corpus.assembly import lines_as_given
 from engine.corpus.encoding import check_encoding
 from engine.corpus.facts import notes_on
-from engine.corpus.files import File, TextFile, explaining_failures
+from engine.corpus.files import File, TextFile, explaining_failures, is_archive
 from engine.corpus.languages import UNKNOWN, is_common, parse_languages
 from engine.corpus.mixture import mixture_fingerprint
+from engine.corpus.names import split_in, stem_and_language
 from engine.corpus.records import SPLIT_NAMES, Reason
 from engine.corpus.seen import SeenSentences
 from engine.corpus.splitting import holding_out_unseen
@@ -29,8 +30,6 @@ if TYPE_CHECKING:
     from engine.model.file import Metadata
 
 T = TypeVar("T")
-
-_NAMED_AS_HELD_OUT = re.compile(r"(?i)(?<![a-z])(news|dev)?(test|tst|dev|val|valid)(set)?(?![a-z])")
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,8 +130,8 @@ def check_own_corpus(
 def usual_split(spec: CorpusSpec, models: Iterable["Metadata"]) -> str:
     """A file that is named as a test set is scored whole, unless a model was trained on it."""
     path = Path(spec.data)
-    is_test_file = (
-        _NAMED_AS_HELD_OUT.search(path.name) and not path.is_dir() and path.suffix != ".zip"
+    is_test_file = split_in(path.name) in ("dev", "test") and not (
+        path.is_dir() or is_archive(path)
     )
     is_own = any(spec.data in model.config.data.corpora for model in models)
     return "all" if is_test_file and not is_own else "test"
@@ -162,6 +161,7 @@ def from_corpus(
             "Give other pairs with --data, or score these, seen or not, with --split all."
         )
     path = Path(spec.data)
+    sides = map(Path, re.split(",(?=/)", spec.data))  # DATA may be two files, as in /a.txt,/b.txt
     return EvalSet(
         corpus.name if split in (*SPLIT_NAMES, "all") else path.name,
         [source for source, _ in pairs],
@@ -170,7 +170,7 @@ def from_corpus(
         split,
         corpus.synthetic,
         drawn_from=len(corpus.pairs) if drawn else None,
-        files=[path, *(path.parent / name for name in corpus.report.files)],
+        files=[path, *sides, *(path.parent / name for name in corpus.report.files)],
         notes=notes_on(corpus.report, (Reason.DUPLICATE, Reason.HELD_OUT) if whole else ()),
     )
 
@@ -195,7 +195,7 @@ def _named_set(spec: CorpusSpec, split: str, progress: Progress) -> Corpus:
     errors = []
     files = _files_named(spec.data, split)
     # The sides' common prefix gives the usual direction, where either side would put itself first.
-    for path in [files[0].with_name(files[0].name.partition(".")[0]), *files]:
+    for path in [files[0].parent / stem_and_language(File(files[0]))[0], *files]:
         if not any(path.name in read for read in found):
             try:
                 corpus = spec._replace(data=str(path)).load(progress)

@@ -210,7 +210,8 @@ def test_out_never_overwrites_an_input(attentui, own_run, save, tmp_path):
     inputs = "data/test.en", "data/../data/test.es", "soft", "hyp", own_run.weights()
     before = [Path(path).read_bytes() for path in inputs]
     plain = "--src", "data/test.en", "--ref", "data/test.es"
-    for pairs in (plain, ("--data", "data"), ("--data", "data/test.en", "--split", "all")):
+    corpora = "data", "data/test.en", "data/test.en,data/test.es"
+    for pairs in (plain, *(("--data", data) for data in corpora)):
         for out in (*inputs, own_run.config_file, *["hard"] * (pairs == plain)):
             result = attentui("evaluate", "--model", "mine", *pairs, "--hyp", "hyp", "--out", out)
             assert "input" in result.refusal
@@ -246,3 +247,12 @@ def test_any_test_set_of_a_folder_is_scored_whole(attentui, model, save):
     assert "several" in attentui(*command, "flickr").refusal
     assert "newstest2013, newstest2014" in attentui(*command, "newstest2015").refusal
     assert attentui(*command[:-3], "wmt/newstest2014.en", "--json").json["pairs"] == 5
+
+
+def test_without_a_model_a_named_set_keeps_its_own_direction(attentui, save):
+    for side, line in (("src.en", "The car is red."), ("ref.es", "El coche es rojo.")):
+        kind = f"{side[:3]}set"
+        lines = [f"<{kind}>", "<doc>", f'<seg id="1">{line}</seg>', "</doc>", f"</{kind}>"]
+        save(f"wmt/newstest2014-enes-{side}.sgm", lines)
+    options = "--data", "wmt", "--split", "newstest2014", "--hyp", save("h", ["El coche es rojo."])
+    assert attentui("evaluate", *options, "--json").json["chrf"] == 100
