@@ -125,6 +125,22 @@ def test_the_lessons_say_when_the_embeddings_had_a_head_start(untrained):
             assert ("A head start" in " ".join(drawn(lesson, path).split())) == counted
 
 
+@pytest.mark.parametrize(
+    ("columns", "lead", "said"),
+    [
+        ([1, 2, 3, 4], 0.6, "does not bend"),
+        ([1, 2, 4, 3], 0.6, "book for libro, then back at red for rojo"),
+        ([1, 2, 4, 3], 0.02, "no clear line"),
+        ([3, 3, 3, 3], 0.6, "no clear line"),
+    ],
+)
+def test_a_line_is_said_to_bend_only_where_the_map_has_one(untrained, columns, lead, said):
+    view = MapView(analyse(Translator.load(untrained("plain")), PAIR), MapId("cross", 0))
+    view.map.weights[:] = (1 - lead) / 7
+    view.map.weights[range(4), columns] += lead
+    assert said in cross_attention._bend(view)
+
+
 def test_a_trace_ends_in_the_probabilities_that_the_model_translates_by(shaped):
     translator, analysis = shaped
     logits = torch.from_numpy(trace(translator.model, analysis.xray.sentence).logits)

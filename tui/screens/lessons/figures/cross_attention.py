@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
 from rich.text import Text
 
 from engine.analysis.map_view import MapView
@@ -58,14 +59,17 @@ def _bend(view: MapView) -> str:
     def is_word(token: str) -> bool:
         return any(map(str.isalnum, token)) and token not in SPECIAL_TOKENS
 
-    cells = [(row, view.at_strongest(row).column) for row in range(len(rows))]
-    cells = [
-        (row, column) for row, column in cells if is_word(rows[row]) and is_word(columns[column])
-    ]
+    def stands_out(row: int, column: int) -> bool:
+        """Whether it has twice the weight of the row's other cells, on average."""
+        others = np.delete(view.map.weights[row], [column, *view.task_columns])
+        return bool(view.map.weights[row, column] * len(others) > 2 * others.sum())
+
+    words = [(row, view.at_strongest(row).column) for row in range(len(rows)) if is_word(rows[row])]
+    cells = [cell for cell in words if is_word(columns[cell[1]]) and stands_out(*cell)]
+    if 2 * len(cells) < len(words) or len({column for _, column in cells}) < 2:
+        return "This map draws no clear line from word to word."
     if back := [pair for pair in pairwise(cells) if pair[1][1] < pair[0][1]]:
         clearest = max(back, key=lambda pair: min(view.map.weights[cell] for cell in pair))
         one, other = (f"{label(columns[c])} for {label(rows[r])}" for r, c in clearest)
         return f"The line bends: it looks at {one}, then back at {other}."
-    if len({column for _, column in cells}) < 2:
-        return "This map draws no line: it does not move from word to word."
     return "The line does not bend: this map takes the source's words in order."
