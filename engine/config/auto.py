@@ -1,7 +1,7 @@
 """Choose a model's size and recipe from the budget, the corpus and the machine.
 
-A short run does best with a small model that sees many tokens. Speeds here are nominal, not
-measured, so that one command on one machine always makes the same choice.
+A short run does best with a small model that sees many tokens. A CPU's speed is measured, and a
+GPU's is a cautious estimate.
 """
 
 import math
@@ -36,14 +36,17 @@ class Shape(NamedTuple):
 _LADDER = (
     Shape(64, 128, 2, 2, 1),
     Shape(96, 192, 3, 2, 1),
-    Shape(128, 256, 4, 3, 1),
-    Shape(128, 384, 4, 3, 2),
+    Shape(128, 256, 4, 2, 1),
+    Shape(160, 320, 4, 2, 1),
+    Shape(192, 384, 4, 3, 1),
     Shape(192, 384, 4, 3, 2),
     Shape(256, 512, 4, 4, 2),
     Shape(384, 1024, 6, 6, 3),
     Shape(512, 2048, 8, 6, 6),
 )
-_TOKENS_PER_PARAMETER = 3.0  # a model is worth its size if it gets to see this many
+# A model is worth its size if it gets to see this many. A small one needs fewer, since so much of
+# what it can learn comes with its starting embeddings.
+_TOKENS_PER_PARAMETER, _IN_A_SMALL_MODEL, _SMALL = 3.0, 1.5, 10**6
 _PARAMETERS_PER_CORPUS_TOKEN = 8  # past this, a model only memorises its corpus
 _BYTES_PER_TOKEN = 3.5
 
@@ -53,11 +56,17 @@ _DROPOUT_FROM_EPOCHS = {0: 0.0, 4: 0.05, 8: 0.1, 18: 0.2, 45: 0.3}
 
 
 def fit(
-    chosen: Settings, corpus: CorpusSize, hardware: HardwareConfig, ranks: int, published: bool
+    chosen: Settings,
+    corpus: CorpusSize,
+    hardware: HardwareConfig,
+    ranks: int,
+    published: bool,
+    core_speed: float,
 ) -> Settings:
     """Values for the settings that `chosen` may have left open.
 
-    `published` says that the run fine-tunes a published model.
+    `published` says that the run fine-tunes a published model. `core_speed` is 1 for the core
+    that `_SPEEDS` were taken on, in fp32.
     """
     device = hardware.device.partition(":")[0]
     corpus_tokens = corpus.target_bytes / _BYTES_PER_TOKEN
@@ -83,7 +92,7 @@ def fit(
             return float(chosen["steps"] * batch_tokens(shape))
         speed, overhead = _SPEEDS[device]
         if device == "cpu":
-            speed *= (hardware.threads or 1) ** 0.85 * (3 if hardware.precision == "bf16" else 1)
+            speed *= (hardware.threads or 1) ** 0.85 * core_speed
         return float(60 * chosen["minutes"] * ranks * speed / (shape.size + overhead))
 
     if any(name in chosen for name in Shape._fields):
@@ -92,7 +101,8 @@ def fit(
         worthwhile = [
             shape
             for shape in _LADDER
-            if affordable(shape) >= _TOKENS_PER_PARAMETER * shape.size
+            if affordable(shape) / shape.size
+            >= (_IN_A_SMALL_MODEL if shape.size < _SMALL else _TOKENS_PER_PARAMETER)
             and shape.size <= _PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens
         ]
         shape = worthwhile[-1] if worthwhile else _LADDER[0]
@@ -105,13 +115,22 @@ def fit(
         **_regularisation(chosen, shape, epochs=tokens / corpus_tokens),
         "word_alignment_start": True,
         # A GPU scores the whole vocabulary about as fast as a part of it.
-        "sampled_negatives": _rounded(batch / 4, 100) if device == "cpu" else 0,
+        "sampled_negatives": _rounded(batch / 6, 100) if device == "cpu" else 0,
         "dev_pairs": 300 if tokens < 5e6 else 1000,
         "patience": 10 if tokens / corpus_tokens >= (5 if chosen.get("init") else 20) else 0,
     }
     if published:
         recipe |= _fine_tuning(chosen, corpus, steps=tokens / batch, epochs=tokens / corpus_tokens)
     return recipe
+
+
+def quicker_parts(chosen: Settings) -> Settings:
+    """T5's positions learn about twice as fast as sinusoids, and with its norm they still export.
+
+    FG stays the paper's model, and so does any whose parts the user has a say in.
+    """
+    own_say = any(chosen.get(name) for name in ("positions", "norm", "bias", "slots", "parts"))
+    return {} if own_say or chosen.get("arch") == "fg" else {"positions": "relative", "norm": "rms"}
 
 
 def _fine_tuning(chosen: Settings, corpus: CorpusSize, steps: float, epochs: float) -> Settings:
@@ -141,15 +160,19 @@ def _vocabulary_size(tokens: float) -> int:
 
 
 def _rates(chosen: Settings, shape: Shape, tokens: float, steps: float) -> Settings:
-    """Lower for a wider model, a longer run, or weights that are trained already."""
+    """Gentler for a wider or deeper model, a longer run, or weights that are trained already."""
+    depth = max(1, (shape.encoder_layers + shape.decoder_layers) / 6)
+    post_norm, adam_alone = chosen.get("arch") == "fg", chosen.get("optimizer") == "adam"
     scale = math.sqrt(128 / shape.d_model) * (0.3 if chosen.get("init") else 1)
-    adam_alone = chosen.get("optimizer") == "adam"
-    warmup = 400 if adam_alone else 80 if chosen.get("arch") == "fg" else 20
+    scale /= depth if post_norm else 1  # each of its norms rescales all that the layers below say
+    warmup = depth * (400 if adam_alone else 80 if post_norm else 20)
+    warmup = min(max(warmup, steps / 100), steps / 5, 4000)
     return {
-        "lr": round((2e-3 if adam_alone else 6e-3) * scale, 5),
+        "lr": round((2e-3 if adam_alone else 8e-3 if tokens < 3e6 else 6e-3) * scale, 5),
         "muon_lr": round(0.028 * scale * min(1, (1e6 / tokens) ** 0.1), 4),
         "muon_momentum": 0.85 if steps < 2000 else 0.9,
-        "warmup": max(1, round(min(warmup, steps / 5))),
+        "warmup": max(1, round(warmup)),
+        "clip": 1.0 if depth > 1 or steps >= 5000 else 0.0,
     }
 
 

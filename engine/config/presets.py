@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from engine.config.auto import CorpusSize, Shape, fit
+from engine.config.auto import CorpusSize, Shape, fit, quicker_parts
 from engine.config.schema import BUDGETS, Config, HardwareConfig, Settings
 
 DEFAULT_MINUTES = 5.0
@@ -108,16 +108,18 @@ def fitted(
     ranks: int,
     published: bool = False,
     synthetic: bool = False,
+    core_speed: float = 1.0,
 ) -> Settings:
     """The same, with everything still open chosen to suit the budget, corpus and machine."""
     chosen = with_preset(settings)
-    auto = (
-        {} if chosen["preset"] in _REFERENCES else fit(chosen, corpus, hardware, ranks, published)
-    )
-    if auto and not (published or synthetic):
-        auto["augment"] = chosen.get("tokens", "subwords") == "subwords"
-    if auto and synthetic:
-        auto["patience"] = 0  # its runs are watched and compared to their end
+    auto: Settings = {}
+    if chosen["preset"] not in _REFERENCES:
+        auto = fit(chosen, corpus, hardware, ranks, published, core_speed)
+        if synthetic:
+            auto["patience"] = 0  # its runs are watched and compared to their end
+        elif not published:
+            auto["augment"] = chosen.get("tokens", "subwords") == "subwords"
+            auto |= quicker_parts(chosen) if chosen["preset"] == "auto" else {}
     if "lr" in settings and "muon_lr" not in settings:
         # Muon trains most of the weights, so `lr` alone would change next to nothing.
         without_lr = {name: value for name, value in settings.items() if name != "lr"}

@@ -24,7 +24,7 @@ _FORMATS = {
     "ctranslate2": _Format("ctranslate", of_weights=True, package="ctranslate2", folder=True),
     "huggingface": _Format("huggingface", of_weights=True, folder=True),
     "csv": _Format("table", of_weights=False),
-    "png": _Format("curves", of_weights=False, package="matplotlib"),
+    "png": _Format("curves", of_weights=False),
 }
 
 

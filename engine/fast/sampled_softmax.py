@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from engine.batching.dataset import Ints, Side
+from engine.text.special_tokens import START
 
 _SIZE_MULTIPLE = 64  # each new size has kernels compiled for it
+_RIVALS_CHANCE = 0.5
 
 
 class VocabularySample(NamedTuple):
@@ -32,13 +34,17 @@ class VocabularySampler:
     def __init__(self, target: Side, vocabulary_size: int, negatives: int) -> None:
         weights = np.sqrt(np.bincount(target.ids[: 1 << 24], minlength=vocabulary_size) + 1)
         self._chances = np.minimum(negatives * weights / weights.sum(), 1)
+        self._chances[START] = 1  # never a label, but fed in so often that its score matters
 
-    def draw(self, labels: Ints, random: np.random.Generator) -> VocabularySample | None:
+    def draw(
+        self, labels: Ints, rivals: Ints, random: np.random.Generator
+    ) -> VocabularySample | None:
         """By priority sampling (Duffield et al. 2007), so that its length is a round number.
 
-        None means the whole vocabulary.
+        `rivals` are tokens that the model is tempted by. None means the whole vocabulary.
         """
         chances = self._chances.copy()
+        chances[rivals] = chances[rivals].clip(min=_RIVALS_CHANCE)
         chances[labels] = 1
         count = math.ceil(chances.sum() / _SIZE_MULTIPLE) * _SIZE_MULTIPLE
         if count >= len(chances):

@@ -94,6 +94,16 @@ class RelativeBias(nn.Module):
         buckets = torch.where(distance < near, distance, far.clamp(max=count - 1))
         self.register_buffer("buckets", buckets + count * both_ways * (offset > 0), False)
 
+        # Each head starts out looking at a neighbour, which a short run would be slow to learn.
+        heads = torch.arange(config.heads)
+        neighbour = torch.tensor([-1, 1, -2, 2] if both_ways else [-1, -2, -1, -3])[heads % 4]
+        sharpness = torch.tensor([3.0, 3.0, 1.2, 1.2])[heads % 4]
+        away = (offset if both_ways else offset.clamp(max=0))[:, None] - neighbour
+        scores = -sharpness * away.abs().log1p()  # (offsets, H)
+        with torch.no_grad():
+            of_bucket = self.buckets[:, None].expand_as(scores)
+            self.table.weight.scatter_reduce_(0, of_bucket, scores, "amax", include_self=False)
+
     def forward(self, queries: int, keys: int) -> Tensor:
         """The queries are the last of the keys. A sentence is in one piece, so packing is safe."""
         columns = torch.arange(keys, device=self.buckets.device)

@@ -9,15 +9,11 @@ from torch import nn
 from engine.system.hardware import DTYPES
 
 _SECONDS = 0.06  # long enough to feel other programs' share of the core
-_USUAL_PASSES = {
-    "fp32": 810,
-    "bf16": 2430,
-    "fp16": 810,
-}  # a second, on the core that auto's speeds were taken on
+_USUAL_PASSES = 810  # a second in fp32, on the core where auto was tuned; thrice that in bf16
 
 
 def relative_core_speed(precision: str) -> float:
-    """In steps of two, so that one command on one machine nearly always chooses alike."""
+    """Against that core in fp32. It goes in steps of two, so that one machine chooses alike."""
     x = torch.ones(512, 128, dtype=DTYPES[precision])
     expand, contract = x.new_ones(384, 128) / 128, x.new_ones(128, 384) / 384
 
@@ -33,4 +29,5 @@ def relative_core_speed(precision: str) -> float:
         feed_forward()
         passes += 1
     torch.set_num_threads(threads)
-    return float(2 ** round(math.log2(passes / seconds / _USUAL_PASSES[precision])))
+    usual = 3 if precision == "bf16" else 1
+    return usual * 2.0 ** round(math.log2(passes / seconds / (usual * _USUAL_PASSES)))

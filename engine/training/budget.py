@@ -3,18 +3,23 @@
 import math
 import time
 from collections import defaultdict
+from collections.abc import Callable
 
 from msgspec import Struct
+from torch import Tensor
 
 from engine.config.schema import TrainingConfig
 from engine.runs.metrics import StepRecord
 from engine.training.schedule import Schedule
 
-_EVALUATION_SHARE = 0.04  # of the time
+# Of the time. A small model's curves are watched as it trains; a large one's time is dear.
+_EVALUATION_SHARE, _FOR_A_LARGE_MODEL, _LARGE = 0.04, 0.01, 15_000_000
 _BORROWED = 0.3  # of the time that is left
 _LONGEST_GAP = 0.02  # of the run so far: a long run need not be evaluated every few seconds
 _SHORTEST_GAP = 20_000  # tokens
 _ANNEALING = 0.2  # of the steps so far: what an early ending takes to bring the rate down
+
+OwnSchedule = Callable[[int, TrainingConfig], float]
 
 
 class TrainState(Struct):
@@ -72,8 +77,10 @@ class Budget:
         begun = self._state.step > self._state.budget_step
         return begun and max(self._share_spent(), self._share_annealed()) >= 1
 
-    def next_rate_factor(self) -> float:
-        factor = self.schedule.rate_factor(self._state.step + 1, min(self._share_spent(), 0.9999))
+    def next_rate_factor(self, own: OwnSchedule | None = None) -> float:
+        """`own` is a schedule from the user's parts."""
+        step, spent = self._state.step + 1, min(self._share_spent(), 0.9999)
+        factor = float(own(step, self._config)) if own else self.schedule.rate_factor(step, spent)
         return factor * (1 - self._share_annealed())
 
     def lose_patience(self) -> str | None:
@@ -117,7 +124,7 @@ class Budget:
         state.evaluation_seconds += cost
         state.evaluated_tokens = state.tokens
 
-    def evaluation_due(self, cost_in_tokens: int, device_type: str) -> bool:
+    def evaluation_due(self, cost_in_tokens: int, parameters: Tensor) -> bool:
         state, when = self._state, self._config.evaluate
         if self.is_spent():
             return True
@@ -127,11 +134,12 @@ class Budget:
             return when == "epoch" and state.step % self.schedule.steps_per_epoch == 0
         # Spacing by tokens lets a resumed run repeat exactly. On a GPU, or under a budget of
         # minutes, it would not anyway, so there the time that evaluations take is limited too.
-        gap = max(cost_in_tokens / _EVALUATION_SHARE, state.tokens * _LONGEST_GAP, _SHORTEST_GAP)
-        exact = device_type == "cpu" and self.schedule.steps is not None
+        share = _EVALUATION_SHARE if len(parameters) < _LARGE else _FOR_A_LARGE_MODEL
+        gap = max(cost_in_tokens / share, state.tokens * _LONGEST_GAP, _SHORTEST_GAP)
+        exact = parameters.is_cpu and self.schedule.steps is not None
         # The first evaluations are slow, as the model rambles, so they may borrow from later ones.
         left = max(0.0, 1 - self._share_spent()) * 60 * (self._config.minutes or 0)
-        allowed = (state.seconds + left * _BORROWED) * _EVALUATION_SHARE
+        allowed = (state.seconds + left * _BORROWED) * share
         in_time = state.evaluation_seconds + self._evaluation_cost <= allowed
         return state.tokens - state.evaluated_tokens >= gap and (exact or in_time)
 

@@ -26,6 +26,7 @@ class Loader:
         self, model: Transformer, dataset: Dataset, config: Config, world: DistributedContext
     ) -> None:
         self._dataset, self._config, self._world = dataset, config.training, world
+        self._one_vocabulary = model.config.tie_embeddings
         self.order = BatchOrder(dataset, config.training)
         self._augmenter = self._sampler = self._rounding = None
         if dataset.alignments:
@@ -45,7 +46,9 @@ class Loader:
         lengths, sample = dataset.target.lengths[pairs], None
         if self._sampler:
             labels, _ = dataset.target.gather(pairs)
-            sample = self._sampler.draw(labels, np.random.default_rng([seed, step, 0, 1]))
+            # Unless it is shown that they are wrong, a model lets the source's words through.
+            rivals = dataset.source.gather(pairs)[0] if self._one_vocabulary else labels
+            sample = self._sampler.draw(labels, rivals, np.random.default_rng([seed, step, 0, 1]))
 
         rank, ranks = self._world.rank, self._world.world_size
         if ranks > 1:  # dealt in order of length, so that each rank gets as much work

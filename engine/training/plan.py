@@ -24,6 +24,7 @@ from engine.runs.registry import find_weights
 from engine.runs.writer import RunWriter
 from engine.system.files import read_json, write_json
 from engine.system.hardware import resolve_hardware
+from engine.system.speed import relative_core_speed
 from engine.system.trust import read_code
 from engine.text.tokenizer import Tokenizer
 from engine.training.cooccurrence_init import cooccurrence_init
@@ -107,7 +108,9 @@ def make_plan(
         keep_cached(corpus.folder, run)
     facts = corpus.facts()
     published = bool(start and start.metadata.origin)
-    chosen = fitted(settings, facts, hardware, ranks.world_size, published, facts.synthetic)
+    timed = asked.training.minutes and hardware.device == "cpu"
+    speed = relative_core_speed(hardware.precision) if timed else 1.0
+    chosen = fitted(settings, facts, hardware, ranks.world_size, published, facts.synthetic, speed)
     config = Config.of(chosen | asdict(hardware))
     corpus.config = config.data
     if published and config.data.augment:
@@ -217,4 +220,4 @@ def _with_inherited(settings: Settings, parent: Config) -> Settings:
     for name, value in inherited.items():
         if settings.get(name, value) != value:
             raise UserError(f"The model given to --init has {name}={value}, which cannot change.")
-    return settings | inherited
+    return settings | inherited | {"word_alignment_start": parent.training.word_alignment_start}

@@ -78,8 +78,6 @@ class TrainStep:
         layer_grad_norms = self.parameters.layer_grad_norms() if by_layer else None
 
         # 2. The update.
-        if own_schedule := getattr(self.model, "rate_factor", None):  # from the user's own parts
-            lr_factor = float(own_schedule(step, self._config))
         inputs = loss, torch.full_like(loss, lr_factor)
         (norm,) = self.graphs.run(self._update, *inputs) if self.graphs else self._update(*inputs)
 

@@ -92,14 +92,16 @@ class Trainer:
         self.state.latest = None  # or a resumed run would take it for the best
 
     def _step(self) -> None:
-        step, lr_factor = self.state.step + 1, self.budget.next_rate_factor()
+        own_schedule = getattr(self.train_step.model, "rate_factor", None)
+        step, lr_factor = self.state.step + 1, self.budget.next_rate_factor(own_schedule)
         self.world.broadcast(Instruction("step", step, lr_factor))
         result = self.train_step(step, lr_factor, by_layer=step % _LAYER_GRAD_NORM_STEPS == 1)
         self.budget.count_step(result.tokens)
         self.logger.add(result, lr_factor)
 
         # What follows waits for the device, so it is done only a few times a second.
-        validate = self.budget.evaluation_due(self.validator.cost, self.train_step.device.type)
+        parameters = self.train_step.parameters.master
+        validate = self.budget.evaluation_due(self.validator.cost, parameters)
         save, publish = self.checkpointer.save_due(), self.checkpointer.publish_due()
         if not (validate or save or publish or self.logger.due()):
             return

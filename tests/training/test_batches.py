@@ -113,7 +113,9 @@ def test_a_sample_has_the_batchs_tokens_and_stands_for_the_whole_vocabulary():
     )
     sampler, totals = VocabularySampler(target, 1000, negatives=100), []
     for _ in range(200):
-        ids, correction = sampler.draw(target.gather(np.arange(1, 20))[0], random)
+        ids, correction = sampler.draw(
+            target.gather(np.arange(1, 20))[0], np.arange(500, 560), random
+        )
         assert len(ids) == 128
         assert correction[np.isin(ids, [END, *range(11, 30)])].tolist() == [0] * 20
         totals.append(correction.exp().sum())

@@ -83,8 +83,9 @@ def test_clipping_caps_the_gradient_and_reports_the_true_norm():
 
 
 def test_a_samples_loss_is_close_to_the_whole_vocabularys():
-    losses = [new_step(sampled_negatives=n)[0](1, 1.0).loss.item() for n in (0, 200)]
-    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.03)
+    steps = [new_step(sampled_negatives=n)[0] for n in (0, 200)]
+    losses = [sum(step(number, 0.0).loss.item() for number in range(1, 10)) for step in steps]
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.015)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
@@ -208,7 +209,8 @@ def test_under_a_sampled_softmax_smoothing_is_spread_over_the_whole_vocabulary()
 
     sampler, random = VocabularySampler(dataset.target, len(table), 100), np.random.default_rng(0)
     mean = (
-        sum(pull_of_smoothing(sampler.draw(batch.labels.numpy(), random)) for _ in range(60)) / 60
+        sum(pull_of_smoothing(sampler.draw(batch.labels.numpy(), [], random)) for _ in range(60))
+        / 60
     )
     rare = np.bincount(dataset.target.ids, minlength=len(table)) == 0
     assert mean[rare].sum().item() == pytest.approx(pull_of_smoothing(None)[rare].sum(), rel=0.1)

@@ -56,16 +56,37 @@ def test_every_preset_survives_being_written_out_and_read_back(preset):
     assert Config.of(checked(config.flat())) == config
 
 
-def chosen(pairs=115_000, hardware=HardwareConfig(device="cpu", threads=2), **settings):  # noqa: B008
+TWO_CORES = HardwareConfig(device="cpu", threads=2)
+
+
+def chosen(pairs=115_000, hardware=TWO_CORES, core_speed=1, **settings):
     corpus = SimpleNamespace(train_pairs=pairs, target_bytes=pairs * 35)
-    return Config.of(checked(fitted(settings, corpus, hardware, ranks=1)))
+    return Config.of(checked(fitted(settings, corpus, hardware, ranks=1, core_speed=core_speed)))
 
 
 def test_more_time_or_a_faster_machine_buys_a_larger_model():
     assert chosen(minutes=0.3).model.d_model < chosen(minutes=3).model.d_model
     assert chosen(minutes=3).model.d_model < chosen(minutes=60).model.d_model
+    assert chosen(minutes=3, core_speed=0.25).model.d_model < chosen(minutes=3).model.d_model
     card = chosen(minutes=3, hardware=HardwareConfig(device="cuda:0"))
     assert card.model.d_model > chosen(minutes=3).model.d_model
+
+
+def test_auto_takes_t5s_parts_unless_the_papers_model_or_other_parts_are_asked_for():
+    corpus = SimpleNamespace(train_pairs=1000, target_bytes=35_000)
+    assert not Config.of(fitted({}, corpus, TWO_CORES, 1, synthetic=True)).model.departures()
+    assert chosen().model.departures() == ["positions=relative", "norm=rms"]
+    assert chosen(positions="rotary").model.departures() == ["positions=rotary"]
+    for settings in ({"arch": "fg"}, {"preset": "quick"}, {"bias": True}, {"norm": "layer"}):
+        assert not chosen(**settings).model.departures()
+
+
+def test_deep_models_and_long_runs_warm_up_for_longer_and_are_clipped():
+    usual = chosen(steps=2000, d_model=64).training
+    deep = chosen(steps=2000, d_model=64, encoder_layers=6, decoder_layers=6).training
+    long = chosen(steps=100_000, d_model=64).training
+    assert usual.warmup < deep.warmup < long.warmup
+    assert (usual.clip, deep.clip, long.clip) == (0, 1, 1)
 
 
 def test_a_small_corpus_gets_a_smaller_model_and_more_dropout():
