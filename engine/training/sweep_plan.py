@@ -16,6 +16,7 @@ from typing import NamedTuple
 import psutil
 from msgspec.structs import replace
 
+from engine.config.auto import Shape
 from engine.config.presets import with_preset
 from engine.config.schema import BUDGETS, Config, DataConfig, ModelConfig, Settings
 from engine.errors import UserError
@@ -88,6 +89,8 @@ def choose_once(
         shared: Settings = {}
         for other in reversed([other for other in resolved if _alike(arm, arms[other])]):
             shared |= _choices(resolved[other], arms[other], arm)
+        for each in reversed([each for each in arms if _alike(arm, each)]):
+            shared |= _choices(_preset_recipe(each), {}, arm)
         _refuse_changing_start(arm.get("init"))
         plan, corpus = make_plan(shared | arm, progress, jobs, runs[index] if runs else None)
         corpus.dataset(plan.tokenizer, plan.config.data.max_length)
@@ -117,6 +120,12 @@ def _choices(resolved: Settings, made_for: Settings, arm: Settings) -> Settings:
         own.add("muon_lr")  # it follows `lr`
     choices = _left_open(_left_open(resolved, made_for), arm)
     return {name: value for name, value in choices.items() if name not in own}
+
+
+def _preset_recipe(arm: Settings) -> Settings:
+    """What its preset sets besides a shape, such as the batch, which other arms then take too."""
+    preset = with_preset({"preset": arm.get("preset", "auto")})
+    return {name: value for name, value in preset.items() if name not in Shape._fields}
 
 
 def _safest(arm: Settings, planned: Sequence[tuple[Settings, Settings]]) -> Settings:

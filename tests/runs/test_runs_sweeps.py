@@ -129,6 +129,7 @@ def test_arms_get_one_warm_up_and_muon_follows_the_rate():
         ("d_model=64,256", {}, set()),
         ("tokens=subwords,words", {"tie_embeddings": False}, set()),
         ("preset=quick,small", {}, {"d_model", "d_ff", "heads", "decoder_layers"}),
+        ("preset=quick,tiny", {"vocab_size": 400}, {"d_model", "d_ff", "encoder_layers"}),
     ],
 )
 def test_arms_differ_only_in_what_is_varied(vary, settings, also):
