@@ -34,14 +34,18 @@ def create_run(
     name: str | None = None,
     runs_dir: str | Path | None = None,
     sweep: str | None = None,
+    stem: str | None = None,
 ) -> Run:
-    """A new run folder, with no worker yet. Without a name it takes the next free `ARCH-N`."""
+    """A new run folder, with no worker yet.
+
+    Without a name it takes the next free `STEM-N`, whose stem is by default its architecture.
+    """
     settings = located(settings, runs_dir)
     folder = runs_folder(runs_dir)
     if name is not None:
         check_name(name)
-    arch = _arch(settings)
-    candidates = [name] if name else (f"{arch}-{number}" for number in itertools.count(1))
+    stem = stem or _arch(settings)
+    candidates = [name] if name else (f"{stem}-{number}" for number in itertools.count(1))
     versions = {package: metadata.version(package) for package in ("attentui", "torch")}
     manifest = Manifest(FORMAT, time.time(), settings, versions=versions, sweep=sweep)
     with making_folders(folder):
