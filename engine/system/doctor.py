@@ -14,7 +14,6 @@ from engine.system.paths import cache_folder, pretrained_folder, runs_folder
 _GIB = 1 << 30
 _EXTRAS = {
     "ctranslate2": "export --format ctranslate2",
-    "matplotlib": "export --format png",
     "tensorboard": "train --tensorboard",
 }
 

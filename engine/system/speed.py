@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import cache
 
 import torch
 from torch import nn
@@ -12,6 +13,7 @@ _SECONDS = 0.06  # long enough to feel other programs' share of the core
 _USUAL_PASSES = 810  # a second in fp32, on the core where auto was tuned; thrice that in bf16
 
 
+@cache  # the runs of a sweep are planned alike
 def relative_core_speed(precision: str) -> float:
     """Against that core in fp32. It goes in steps of two, so that one machine chooses alike."""
     x = torch.ones(512, 128, dtype=DTYPES[precision])

@@ -147,9 +147,11 @@ def test_every_lesson_is_truthful(published, family, langs, task):
     translator = ModelService().translator(f"{published(family)} --langs {langs}")
     analysis = analyse(translator, Question(EXAMPLE))
     figures = [figure_module(file).measure(translator, analysis, 0) for file in FILES]
-    tokens, embeddings, *_, warm_up = (
-        figure.draw(figure.start, Canvas(76, 13)).text.plain for figure in figures
-    )
+    pages = [
+        "\n".join(f.page(view, f.start, Canvas(76, 13)).text.plain for view in range(3))
+        for f in figures
+    ]
+    tokens, embeddings, warm_up = (pages[number] for number in (1, 2, 8))
     assert "It reads 6 words and signs" in tokens and "whole words" not in tokens
     assert ("the task" in tokens) == task
     assert ("adds no position signal" if family == "t5" else "fast waves to slow") in embeddings

@@ -150,8 +150,7 @@ def test_curves_need_a_run(attentui, model, tmp_path):
     assert "no metrics" in attentui("export", file, "--format=csv", "--out", tmp_path / "c").refusal
 
 
-@pytest.mark.parametrize(("format", "package"), [("png", "matplotlib"), ("ctranslate2",) * 2])
-def test_a_missing_extra_is_named(attentui, model, tmp_path, monkeypatch, format, package):
-    monkeypatch.setitem(sys.modules, package, None)
-    result = attentui("export", model, "--format", format, "--out", tmp_path / "out")
-    assert f"pip install {package}" in result.refusal
+def test_a_missing_extra_is_named(attentui, model, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ctranslate2", None)
+    result = attentui("export", model, "--format", "ctranslate2", "--out", tmp_path / "out")
+    assert "pip install ctranslate2" in result.refusal
