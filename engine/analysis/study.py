@@ -12,7 +12,8 @@ from engine.runs import Run, Status, open_run
 from engine.runs.sweeps import Sweep, find_sweep, written
 
 # Where a run trains and what it logs. Seeds that were spread over several cards are still one arm.
-_INCIDENTAL = {"threads", "device", "devices", "cuda_graphs", "checkpoint_seconds", "tensorboard"}
+_INCIDENTAL = {"threads", "device", "devices", "checkpoint_seconds", "tensorboard"}
+_INCIDENTAL |= {"cuda_graphs", "fused_attention"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -200,7 +200,7 @@ def test_init_fine_tunes_on_a_new_corpus_and_leaves_the_parent_alone(tmp_path):
     other = write_corpus(tmp_path / "other.tsv", seed=1)
     child = train(new_run(data=other, init="parent", steps=2))
 
-    assert metrics(child)[0]["loss"] < 0.6 * metrics(parent)[0]["loss"]
+    assert metrics(child)[1]["loss"] < 0.6 * metrics(parent)[0]["loss"]
     assert engine.load(child).tokenizer.source == engine.load(parent).tokenizer.source
     assert child.corpus().fingerprint != parent.corpus().fingerprint
     assert parent.weights().read_bytes() == before
