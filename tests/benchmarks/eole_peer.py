@@ -23,9 +23,9 @@ REQUIREMENTS = (
 
 
 class Eole:
-    def __init__(self, bench, name, shape):
+    def __init__(self, bench, name, shape, data=None):
         self.program = installed(bench.peers / "eole")
-        self.data, self.folder, self.shape = bench.tatoeba, bench.scratch / name, shape
+        self.data, self.folder, self.shape = data or bench.tatoeba, bench.scratch / name, shape
         self.folder.mkdir()
 
     def tokens_per_second(self, steps):
@@ -51,7 +51,7 @@ class Eole:
             "beam_size": 1,
             "batch_size": 256,
             "batch_type": "sents",
-            "max_length": 80,
+            "max_length": 150,
             "compute_dtype": "fp32",
             "self_attn_backend": "pytorch",
         }

@@ -1,5 +1,6 @@
 """What the benchmarks share: a scratch place, timed commands, and result lines."""
 
+import gzip
 import json
 import os
 import subprocess
@@ -20,15 +21,24 @@ class Finished(NamedTuple):
 
 @dataclass(frozen=True)
 class Bench:
-    corpora: Path  # holds tatoeba-split/ and multi30k/
+    corpora: Path  # holds tatoeba-split/, bible-split/ and multi30k/
     scratch: Path
     peers: Path
-    patience: float  # a peer is given up on after this many times our own time
     minutes_factor: float
+    program: Path | str = ATTENTUI
 
     @property
     def tatoeba(self):
         return self.corpora / "tatoeba-split"
+
+    def unpacked(self, corpus):
+        """A copy of a corpus's folder in plain files, for peers that cannot read gzip."""
+        folder = self.scratch / corpus
+        folder.mkdir(exist_ok=True)
+        for file in (self.corpora / corpus).iterdir():
+            data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+            (folder / file.name.removesuffix(".gz")).write_bytes(data)
+        return folder
 
     def train(self, name, *options, data=None, langs="en-es", cache="cache"):
         data = data or self.tatoeba
@@ -40,7 +50,7 @@ class Bench:
         return json.loads(scores)["bleu"]
 
     def attentui(self, *arguments, cache="cache", stdin=None):
-        return timed([ATTENTUI, *arguments], env=self.environment(cache), stdin=stdin)
+        return timed([self.program, *arguments], env=self.environment(cache), stdin=stdin)
 
     def environment(self, cache="cache"):
         folders = {"ATTENTUI_RUNS": "runs", "ATTENTUI_CACHE": cache}

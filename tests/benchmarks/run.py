@@ -4,7 +4,6 @@ Each runs attentui and its peer in turn, on the same cores and data. Leave the m
 """
 
 import argparse
-import math
 import platform
 import tempfile
 from pathlib import Path
@@ -16,11 +15,12 @@ from decoding_speed import decoding
 from fine_tuning import fine_tuning_gain, fine_tuning_speed
 from harness import Bench
 from hasty_typing import typing
+from host_work import host
 from interfaces import commands, workbench
 from loops import loops
 from published_speed import published
 from speed_tricks import tricks
-from training_speed import quality, race, throughput, untuned
+from training_speed import halving, quality, race, throughput, untuned
 
 from engine.system.hardware import best_precision
 from engine.system.machine import usable_cores
@@ -38,6 +38,8 @@ BENCHMARKS = {
         commands,
         workbench,
         race,
+        halving,
+        host,
         quality,
         untuned,
         alignment,
@@ -54,9 +56,6 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--corpora", type=Path, default=ROOT.parent / "shared/corpora")
     parser.add_argument("--peers", type=Path, default=ROOT / ".peers", help="their environments")
-    parser.add_argument(
-        "--patience", type=float, default=math.inf, help="stop a peer at this many times our time"
-    )
     asked = parser.parse_args()
     if unknown := set(asked.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {unknown.pop()}")
@@ -69,7 +68,7 @@ def main():
         folders = asked.corpora.resolve(), Path(scratch), asked.peers.resolve()
         for name in asked.names or BENCHMARKS:
             print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
-            BENCHMARKS[name](Bench(*folders, asked.patience, factor))
+            BENCHMARKS[name](Bench(*folders, factor))
 
 
 if __name__ == "__main__":

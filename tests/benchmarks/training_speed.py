@@ -1,34 +1,48 @@
-"""Training: against Eole, and the quality reached in a given time."""
+"""Training: against Eole and the first release, and the quality reached in a given time."""
+
+from dataclasses import replace
+from itertools import product
 
 from eole_peer import Eole
 from harness import lines, report
+from release_peer import installed_release
 
 from engine.config.presets import with_preset
 
-GOAL = 30  # BLEU
-LADDER = (0.2, 0.22, 0.24, 0.26, 0.28, 0.3, 0.33, 0.4, 0.5, 1)  # minutes, on a CPU with fast bf16
-EOLE_LADDER = (2200, 2400, 2800, 3400)  # steps; its schedule ends with its budget, as ours does
+LADDER = (0.1, 0.12, 0.14, 0.16, 0.18, 0.2, 0.24, 0.3, 0.4, 0.6, 1)  # minutes, with fast bf16
+EOLE_STEPS = 2400  # about the fewest that reach BLEU 30 on Tatoeba
+CORPORA = ("tatoeba-split", "bible-split")
 
 
 def race(bench):
-    """Raw files to greedy test BLEU 30: whole processes, with nothing cached."""
-    for minutes in (round(each * bench.minutes_factor, 2) for each in LADDER):
-        name = f"race-{minutes}"
-        ours = bench.train(name, "--minutes", minutes, cache=f"cache-{name}").seconds
-        bleu = bench.bleu(name, "--beam", 1)
-        report(f"attentui --minutes {minutes}", f"{ours:.1f} s, BLEU {bleu:.2f}")
-        if bleu >= GOAL:
-            break
-    else:
-        return
+    """Raw files to the greedy test BLEU that Eole reaches: whole processes, with nothing cached."""
     shape = with_preset({"preset": "quick", "heads": 4, "batch_tokens": 1536})
-    for steps in EOLE_LADDER:
-        theirs, bleu = Eole(bench, f"eole-{steps}", shape).seconds_and_bleu(steps)
-        report(f"Eole, {steps} steps", f"{theirs:.0f} s, BLEU {bleu:.2f}")
-        if bleu >= GOAL or theirs > ours * bench.patience:
-            break
-    bound = "" if bleu >= GOAL else "over "
-    report(f"Eole's time to BLEU {GOAL} over ours", f"{bound}{theirs / ours:.1f}x", "16x")
+    for corpus in CORPORA:
+        data = bench.unpacked(corpus)
+        theirs, goal = Eole(bench, f"eole-{corpus}", shape, data).seconds_and_bleu(EOLE_STEPS)
+        report(f"{corpus}: Eole, {EOLE_STEPS} steps", f"{theirs:.0f} s, BLEU {goal:.2f}")
+        for minutes in (round(each * bench.minutes_factor, 2) for each in LADDER):
+            name = f"{corpus}-{minutes}"
+            ours = bench.train(name, "--minutes", minutes, data=data, cache=f"cache-{name}").seconds
+            bleu = bench.bleu(name, "--beam", 1)
+            report(f"{corpus}: attentui --minutes {minutes}", f"{ours:.1f} s, BLEU {bleu:.2f}")
+            if bleu >= goal:
+                report(f"{corpus}: Eole's time over ours", f"{theirs / ours:.1f}x", "16x")
+                break
+
+
+def halving(bench):
+    """Test BLEU with default settings, against release 0.1's with twice the minutes."""
+    release = replace(bench, program=installed_release(bench.peers / "release"))
+    for minutes, seed, corpus in product((1, 5), (1, 2), CORPORA):
+        scores = []
+        for who, budget in ((bench, minutes / 2), (release, minutes)):
+            name = f"{corpus}-{budget}-{seed}"
+            options = "--minutes", budget * bench.minutes_factor, "--seed", seed
+            who.train(name, *options, data=bench.corpora / corpus, cache=f"cache-{len(scores)}")
+            scores.append(who.bleu(name))
+        what = f"{corpus}, seed {seed}: ours at {minutes / 2:g} min, 0.1 at {minutes}"
+        report(what, f"{scores[0]:.1f} against {scores[1]:.1f}")
 
 
 def throughput(bench):
