@@ -93,8 +93,8 @@ class Tokenizer(Struct, frozen=True):
         return isinstance(self.source, PublishedVocabulary)
 
     def repaired(self, sentence: str) -> str:
-        if self.augmented:  # it has learned to do without capitals and stops
-            return self.truecaser.without_caps_lock(plain(sentence))
+        if self.augmented:  # it can do without capitals and stops, but would copy "HELLO"
+            return self.truecaser.without_caps_lock(plain(sentence), fewest_words=1)
         return sentence if self.is_published else self.truecaser.tidy(plain(sentence))
 
     def encode_typed(self, sentence: str) -> list[int]:

@@ -125,8 +125,8 @@ class Truecaser(Struct, frozen=True, dict=True):
     def lower_case(self) -> frozenset[str]:
         return frozenset(filter(str.islower, self.words))
 
-    def without_caps_lock(self, sentence: str) -> str:
-        if not (sentence.isupper() and self._is_caps_lock(sentence)):
+    def without_caps_lock(self, sentence: str, fewest_words: int = 2) -> str:
+        if not (sentence.isupper() and self._is_caps_lock(sentence, fewest_words)):
             return sentence
         sentence = _PROSE_WORD.sub(lambda word: self._spelling(word[0]), sentence)
         return _NOT_PRONOUNS.sub(lambda word: word[0].upper(), sentence)
@@ -181,11 +181,11 @@ class Truecaser(Struct, frozen=True, dict=True):
         name = self._spelling(word)
         return word if name[1:].isupper() or word in _NOT_ONLY_NAMES else name
 
-    def _is_caps_lock(self, sentence: str) -> bool:
-        """Several words that are mostly ordinary ones. A word alone may be an acronym."""
+    def _is_caps_lock(self, sentence: str, fewest_words: int = 2) -> bool:
+        """Words that are mostly ordinary ones. A word alone may be an acronym."""
         words = _PROSE_WORD.findall(sentence)
         ordinary = sum(self._spelling(word) != word for word in words)
-        return ordinary >= max(2, len(words) / 2) and not UNSPACED.search(sentence)
+        return ordinary >= max(fewest_words, len(words) / 2) and not UNSPACED.search(sentence)
 
     def _closing(self, sentence: str) -> str:
         words = cased_words(sentence)
