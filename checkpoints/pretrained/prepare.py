@@ -7,6 +7,7 @@ TATOEBA_SPLIT's, so that the model can be scored on either.
 """
 
 import random
+import string
 import sys
 from itertools import chain, compress
 from pathlib import Path
@@ -23,6 +24,7 @@ GROUPS = {
     "novels": "novels",
     "common-words": "gatitos cldr",
     "dictionary": "wiktionary-common",
+    "phrases": "",
 }
 DEV_PAIRS = 20  # a corpus with a dev file of its own keeps all the rest for training
 
@@ -32,14 +34,25 @@ def prepare(tatoeba_split: str, open_en_es: str, tatoeba: str, out: str) -> None
     held_out = SeenSentences.of(held_out_by([split, load_corpus(tatoeba, "en-es")]))
     write(Path(out, "tatoeba-dev.tsv"), list(split.dev))
     for group, sources in GROUPS.items():
-        pairs = list(split.train) if group == "everyday" else []
+        pairs = {"everyday": list(split.train), "phrases": phrases_as_typed()}.get(group, [])
         for source in sources.split():
             pairs += load_corpus(f"{open_en_es}/{source}.tsv.gz", "en-es").pairs
         is_held_out = held_out.contains(chain.from_iterable(pairs)).reshape(-1, 2).any(axis=1)
         pairs = list(compress(pairs, ~is_held_out))
-        phrases = [pair for pair in pairs if pair[0].count(" ") > 1]
-        write(Path(out, group, "dev.tsv"), random.Random(0).sample(phrases, DEV_PAIRS))
+        longer = [pair for pair in pairs if pair[0].count(" ") > 1]
+        dev = longer[-1:] if group == "phrases" else random.Random(0).sample(longer, DEV_PAIRS)
+        write(Path(out, group, "dev.tsv"), dev)
         write(Path(out, group, "train.tsv"), pairs)
+
+
+def phrases_as_typed() -> list[Pair]:
+    """Greetings and the like, which a corpus has once at most, in each way that they are typed."""
+    pairs = []
+    for source, target in load_corpus(str(Path(__file__).with_name("phrases.tsv"))).pairs:
+        bare = source.rstrip(".!?")
+        forms = dict.fromkeys([source, bare, bare.lower(), string.capwords(bare)])
+        pairs += [(form, target if form == source else target.rstrip(".")) for form in forms]
+    return pairs
 
 
 def write(path: Path, pairs: list[Pair]) -> None:
