@@ -27,13 +27,16 @@ bench: .venv/.installed-dev
 gpu-check: .venv/.installed-dev
 	$(BIN)/python tests/benchmarks/gpu_check.py $(ARGS)
 
-DATA ?= tatoeba-split
-STAGE = $(BIN)/attentui train --plain --data '$(DATA)' --langs en-es $(ARGS) --config checkpoints/pretrained
+CORPORA ?= corpora
+TATOEBA ?= tatoeba
+RECIPES = $(CURDIR)/checkpoints/pretrained
+pretrained: export ATTENTUI_RUNS = $(CURDIR)/build/pretrained
 pretrained: .venv/.installed
-	$(STAGE)/recipe.toml --name stage-1
-	$(STAGE)/polish.toml --name stage-2 --init stage-1
-	$(BIN)/attentui export stage-2 --format model --out pretrained.safetensors
-	cp "$${ATTENTUI_RUNS:-checkpoints}/stage-2/seen.npz" seen.npz
+	$(BIN)/python $(RECIPES)/prepare.py '$(CORPORA)' '$(TATOEBA)' build/pretrained
+	cd build/pretrained && PATH='$(abspath $(BIN))':"$$PATH" \
+		&& attentui train --plain $(ARGS) --config $(RECIPES)/recipe.toml --name stage-1 \
+		&& attentui train --plain $(ARGS) --config $(RECIPES)/polish.toml --name stage-2 --init stage-1 \
+		&& attentui export stage-2 --format model --out model.safetensors && cp stage-2/seen.npz .
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'

@@ -1,12 +1,13 @@
 """Sorts the bundled model's sources into the corpora that recipe.toml names.
 
-python prepare.py TATOEBA_SPLIT OPEN_EN_ES TATOEBA OUT
+python prepare.py CORPORA TATOEBA OUT
 
-TATOEBA is `tatoeba`, or its zip. No sentence of its dev and test splits is kept, nor of
-TATOEBA_SPLIT's, so that the model can be scored on either.
+CORPORA holds tatoeba-split, open-en-es and general-test. TATOEBA is `tatoeba`, or its zip. No
+sentence of its dev and test splits is kept, nor of tatoeba-split's, so either can score the model.
 """
 
 import random
+import shutil
 import string
 import sys
 from itertools import chain, compress
@@ -29,14 +30,15 @@ GROUPS = {
 DEV_PAIRS = 20  # a corpus with a dev file of its own keeps all the rest for training
 
 
-def prepare(tatoeba_split: str, open_en_es: str, tatoeba: str, out: str) -> None:
-    split = load_corpus(tatoeba_split, "en-es")
+def prepare(corpora: str, tatoeba: str, out: str) -> None:
+    split = load_corpus(f"{corpora}/tatoeba-split", "en-es")
     held_out = SeenSentences.of(held_out_by([split, load_corpus(tatoeba, "en-es")]))
     write(Path(out, "tatoeba-dev.tsv"), list(split.dev))
+    shutil.copytree(f"{corpora}/general-test", Path(out, "general-test"), dirs_exist_ok=True)
     for group, sources in GROUPS.items():
         pairs = {"everyday": list(split.train), "phrases": phrases_as_typed()}.get(group, [])
         for source in sources.split():
-            pairs += load_corpus(f"{open_en_es}/{source}.tsv.gz", "en-es").pairs
+            pairs += load_corpus(f"{corpora}/open-en-es/{source}.tsv.gz", "en-es").pairs
         is_held_out = held_out.contains(chain.from_iterable(pairs)).reshape(-1, 2).any(axis=1)
         pairs = list(compress(pairs, ~is_held_out))
         longer = [pair for pair in pairs if pair[0].count(" ") > 1]
