@@ -177,9 +177,9 @@ class Repl(Vertical):
         self.transcript.clear()
 
     def _queue(self, job: Callable[[], Awaitable[None]]) -> None:
-        if not self.busy:
+        self._jobs.append(job)  # first, because a worker starts at once
+        if len(self._jobs) == 1:
             self._do_jobs()
-        self._jobs.append(job)
 
     @work(group=BACKGROUND)
     async def _do_jobs(self) -> None:
