@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 from huggingface_hub.utils import tqdm  # type: ignore[attr-defined]
 
 from engine.errors import UserError
@@ -17,6 +17,12 @@ from engine.importers.files import names_in, needed_files, refuse_incomplete, we
 from engine.progress import Progress
 
 _FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+# Users of a mirror set these to years, to mean no limit. Over 24 days, the Hub's HTTP library
+# overflows as it connects.
+_A_DAY = 24 * 3600
+constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _A_DAY)
+constants.HF_HUB_DOWNLOAD_TIMEOUT = min(constants.HF_HUB_DOWNLOAD_TIMEOUT, _A_DAY)
 
 
 class Listing(NamedTuple):
@@ -125,5 +131,6 @@ def _cause(repository: str, error: Exception) -> str:
         return f"Cannot save {repository}: {error.strerror}. HF_HOME moves the Hub's cache."
     return (
         f"Could not download all of {repository}: the Hub cannot be reached, or the connection "
-        "broke.\nTry again when online, or name a folder that holds its files."
+        f"broke ({type(error).__name__}).\n"
+        "Try again when online, or name a folder that holds its files."
     )

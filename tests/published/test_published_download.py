@@ -83,6 +83,7 @@ def hub(published, tmp_path):
     server.folder = shutil.copytree(published("opus"), tmp_path / "served")
     server.fetched, server.breaks = [], False
     own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": tmp_path / "hub"}
+    own |= dict.fromkeys(["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"], "1500000000")  # never
     server.env = os.environ | own | {"ATTENTUI_CACHE": tmp_path / "cache", "HF_HUB_OFFLINE": "0"}
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     yield server

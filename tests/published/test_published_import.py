@@ -252,8 +252,9 @@ def test_a_repositorys_quirks_give_the_logits_of_transformers(published, tmp_pat
 
 
 def test_a_t5_with_only_sentencepiece_and_no_tasks_reads_the_same_ids(t5_small, tmp_path):
-    import huggingface_hub
     import transformers
+
+    from engine.importers.hub import huggingface_hub  # with timeouts that it can take
 
     name = t5_small.removeprefix("hf:")
     shutil.copyfile(
