@@ -112,11 +112,12 @@ def test_a_sample_has_the_batchs_tokens_and_stands_for_the_whole_vocabulary():
         np.random.default_rng(0),
     )
     sampler, totals = VocabularySampler(target, 1000, negatives=100), []
+    labels, rivals, listed = target.gather(np.arange(1, 20))[0], np.arange(500, 560), []
     for _ in range(200):
-        ids, correction = sampler.draw(
-            target.gather(np.arange(1, 20))[0], np.arange(500, 560), random
-        )
-        assert len(ids) == 128
-        assert correction[np.isin(ids, [END, *range(11, 30)])].tolist() == [0] * 20
+        ids, correction = sampler.draw(labels, rivals, random)
+        assert len(ids) == 192  # the labels, 100 negatives and half of the rivals, rounded up
+        assert correction[np.isin(ids, [START, END, *range(11, 30)])].tolist() == [0] * 21
         totals.append(correction.exp().sum())
+        listed.append(np.isin(rivals, ids))
+    assert np.mean(listed, axis=0).min() > 0.5
     assert 980 < np.mean(totals) < 1020
