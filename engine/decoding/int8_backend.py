@@ -137,7 +137,7 @@ class Int8Backend(Backend):
             ) from error
 
     def _convert(self, path: Path, folder: Path) -> None:
-        from engine.fast.ctranslate import convert, require_expressible
+        from engine.fast.ctranslate import convert, prevent_overflow, require_expressible
 
         try:
             for old in [*folder.glob("finished-*"), *_model_files(folder)]:
@@ -147,6 +147,7 @@ class Int8Backend(Backend):
             require_expressible(self._file.metadata.config.model, "Leave out --precision int8.")
             source, target = (self._names[:size] for size in self._file.metadata.tokenizer.sizes)
             spec = convert(self._file.read().model(), source, target, "int8")
+            prevent_overflow(spec)
             spec.save(str(folder))
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)

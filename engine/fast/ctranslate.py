@@ -26,7 +26,7 @@ _ACTIVATIONS = {
 }
 _INEXPRESSIBLE = ("norm=none", "residuals=", "causal_mask=", "parts=")
 
-Spec = Any  # CTranslate2's nested descriptions of layers, which have no types
+type Spec = Any  # CTranslate2's nested descriptions of layers, which have no types
 
 
 def require_expressible(config: ModelConfig, remedy: str) -> None:
@@ -48,6 +48,22 @@ def convert(
     spec.validate()
     spec.optimize(quantization)  # also stores tied embeddings once
     return spec
+
+
+def prevent_overflow(spec: Spec) -> None:
+    """Give up a bit of each int8 weight, if this CPU needs that.
+
+    An x86 CPU without VNNI adds pairs of products in 16 bits, and clips what does not fit. That
+    loses three times as much as the bit does. PyTorch calls this remedy `reduce_range`.
+    """
+    cpu = torch.cpu.get_capabilities()
+    if not cpu.get("avx2") or cpu.get("avx_vnni") or cpu.get("avx512_vnni"):
+        return
+    factor, variables = np.float32(63 / 127), spec.variables()
+    for name, weight in variables.items():
+        if name.endswith("/weight") and not isinstance(weight, str):  # which names a tied one
+            weight.array = np.rint(weight.array * factor).astype(np.int8)
+            variables[f"{name}_scale"].array *= factor
 
 
 def _spec(model: Transformer) -> Spec:
