@@ -45,7 +45,8 @@ class FlatParameters:
     def gradient(self, loss: Tensor, weight: Tensor) -> list[Tensor]:
         """Of `loss * weight`, in flat pieces. It leaves `.grad` alone, so threads can share it."""
         trained = [parameter for parameter in self._parameters if parameter.requires_grad]
-        found = iter(torch.autograd.grad(loss, trained, weight, materialize_grads=True))
+        # Given as `grad_outputs`, the weight would have torch import SymPy, for half a second.
+        found = iter(torch.autograd.grad(loss * weight, trained, materialize_grads=True))
         each = [next(found) if p.requires_grad else torch.zeros_like(p) for p in self._parameters]
         pieces = [gradient.flatten() for gradient in each]
         # A GPU pays for every launch, and a CPU for every large temporary.

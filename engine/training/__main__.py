@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine.errors import UserError
 from engine.runs import Run, locks
+from engine.system.garbage import collect_less
 from engine.training.ranks import own_rank_info
 from engine.training.worker import work, work_as_other_rank
 
@@ -24,4 +25,5 @@ def main(folder: str, inherited_lock: str | None = None) -> None:
 
 
 if __name__ == "__main__":
+    collect_less()
     main(*sys.argv[1:])

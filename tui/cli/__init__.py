@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from engine.errors import UserError
+from engine.system.garbage import collect_less
 from engine.system.trust import trusting_code
 from tui.cli import (
     cache,
@@ -137,6 +138,7 @@ for _command in COMMANDS:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    collect_less()
     fit_streams()
     try:
         sys.exit(app(arguments, prog_name="attentui", standalone_mode=False) or 0)
