@@ -11,7 +11,7 @@ from engine.text.tokenizer import Tokenizer
 if TYPE_CHECKING:
     from engine.model import Transformer
 
-Ids = tuple[int, ...]
+type Ids = tuple[int, ...]
 
 _WIDE_MODEL = 384  # from this width on, one sentence is enough work for several threads
 

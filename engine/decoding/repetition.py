@@ -21,7 +21,7 @@ from engine.text.tokenizer import Tokenizer, Vocabulary
 if TYPE_CHECKING:
     from torch import Tensor
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 _SURE = math.log(0.6)  # a repeat this likely is probably meant
 _PHRASE_LETTERS = 5  # a phrase has two tokens or more, and this many letters
@@ -83,7 +83,7 @@ class LoopBlocker:
         # The token p places back would complete a copy if the p - 1 tokens before it match.
         rows, columns = np.nonzero(matched >= np.arange(matched.shape[1]))
         found = rows, self.sentences[rows], tokens[rows, columns], matched[rows, columns], columns
-        floors = [  # the mark that `advance` left out
+        floors: list[tuple[int, int, float]] = [  # the mark that `advance` left out
             (row, self.newest[row], _SURE)
             for row in np.flatnonzero(self.after_punctuation).tolist()
             if self.sources[self.sentences[row]].symbol_copies == 1

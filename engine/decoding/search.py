@@ -29,7 +29,7 @@ PRUNE_MARGIN = 2.0
 # many nats a token.
 BABBLE = 3.0
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
 
 @torch.inference_mode()

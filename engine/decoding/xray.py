@@ -23,7 +23,7 @@ from engine.text.protected import Span, stand_in_pattern
 from engine.text.special_tokens import END, PAD, SPECIAL_TOKENS, START
 from engine.text.tokenizer import Tokenizer, Vocabulary, words_of
 
-Array = NDArray[np.float32]
+type Array = NDArray[np.float32]
 
 TASK = "<task>"
 _EMPTY = "<empty>"

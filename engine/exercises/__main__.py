@@ -12,10 +12,11 @@ import torch
 from msgspec.structs import replace
 
 from engine.errors import UserError
-from engine.exercises.checker import Answer, Preview, Request, Verdict
+from engine.exercises.checker import Preview, Request, Verdict
 from engine.exercises.folder import EXERCISES
 from engine.exercises.isolation import run_isolated
 from engine.exercises.marking import explained, mark
+from engine.system.garbage import collect_less
 
 CHECK_SECONDS = 5
 PREVIEW_SECONDS = 20
@@ -65,7 +66,7 @@ def _preview(request: Request, caller: Connection) -> Preview:
     return replace(_isolated(job, Preview, PREVIEW_SECONDS, caller)[0], usual=usual)
 
 
-def _isolated(
+def _isolated[Answer: (Verdict, Preview)](
     job: Callable[[], Answer], kind: type[Answer], seconds: int, caller: Connection
 ) -> tuple[Answer, str]:
     result, failure, printed = run_isolated(lambda: msgspec.json.encode(job()), seconds, caller)
@@ -73,4 +74,5 @@ def _isolated(
 
 
 if __name__ == "__main__":
+    collect_less()
     serve(Connection(int(sys.argv[1])))

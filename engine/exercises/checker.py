@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -55,9 +54,6 @@ class Preview(Struct):
         return cls(error=why)
 
 
-Answer = TypeVar("Answer", Verdict, Preview)
-
-
 class Checker:
     """Takes one question at a time. Another thread may interrupt or close it."""
 
@@ -94,7 +90,7 @@ class Checker:
             worker.terminate()
             worker.wait()
 
-    def _ask(self, request: Request, kind: type[Answer]) -> Answer:
+    def _ask[Answer: (Verdict, Preview)](self, request: Request, kind: type[Answer]) -> Answer:
         connection = self._connection or self._start()
         try:
             with self._sending:

@@ -23,7 +23,7 @@ from engine.exercises.folder import EXERCISES, Exercise
 from engine.exercises.tasks import TASKS, Task, Wrong
 from engine.model.own_parts import run_source
 
-Outputs = list[Tensor]
+type Outputs = list[Tensor]
 
 _TORCH = str(Path(torch.__file__).parent)
 _FILES = {exercise.file for exercise in EXERCISES.values()}

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-Layer = Callable[[Tensor], Tensor]
+type Layer = Callable[[Tensor], Tensor]
 
 
 class Wrong(Exception):
@@ -338,7 +338,7 @@ TASKS["feed_forward"] = Task(
 
 # The residual
 
-Wiring = Callable[[Tensor, Layer, Layer], Tensor]
+type Wiring = Callable[[Tensor, Layer, Layer], Tensor]
 
 
 def _fg(x: Tensor, f: Layer, norm: Layer) -> Tensor:

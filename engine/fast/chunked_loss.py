@@ -21,7 +21,7 @@ def linear_cross_entropy(
 
     Its gradient is that of the same with `label_smoothing=smoothing`.
     """
-    return _Chunked.apply(x, weight, bias, labels, counted, smoothing, spread)  # type: ignore[no-untyped-call]
+    return _Chunked.apply(x, weight, bias, labels, counted, smoothing, spread)
 
 
 class _Chunked(torch.autograd.Function):

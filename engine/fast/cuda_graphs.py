@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import torch
 from torch import Tensor
 
-Function = Callable[..., list[Tensor]]
+type Function = Callable[..., list[Tensor]]
 
 _MOST_GRAPHS = 64
 _ABANDONED: list[torch.cuda.CUDAGraph] = []  # torch's allocators may still point to these

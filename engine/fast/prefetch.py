@@ -16,17 +16,16 @@ from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import torch
 
-T = TypeVar("T")
-Request = tuple[int, int]  # a step, and the number of parts that its batch is split into
+type Request = tuple[int, int]  # a step, and the number of parts that its batch is split into
 
 _PATIENCE = 120  # seconds
 
 
-class Prefetcher(Generic[T]):
+class Prefetcher[T]:
     """Gives what `load(step, parts)` gives. If a helper is lost, this process does the work."""
 
     def __init__(self, load: Callable[[int, int], T], helpers: int) -> None:

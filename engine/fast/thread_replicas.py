@@ -6,13 +6,11 @@ torch's own threads do.
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from itertools import batched
 
 import torch
 
 from engine.config.schema import Config
-
-T = TypeVar("T")
 
 _MOST_REPLICAS = 4  # more would queue for Python's lock
 _MOST_GRADIENT_NUMBERS = 1 << 28  # each replica has a whole gradient of its own
@@ -30,13 +28,13 @@ class ThreadReplicas:
         torch.set_num_threads(threads // self.count)
         self._pool = ThreadPoolExecutor(self.count)
 
-    def run(self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
+    def run[T](self, jobs: Sequence[Callable[[], T]]) -> Iterator[T]:
         """The jobs' results in order, with no more of them in memory than there are replicas."""
         if self.count == 1:
             yield from (job() for job in jobs)
             return
-        for start in range(0, len(jobs), self.count):
-            futures = [self._pool.submit(job) for job in jobs[start : start + self.count]]
+        for together in batched(jobs, self.count):
+            futures = [self._pool.submit(job) for job in together]
             wait(futures)  # all have ended before any failure is raised
             yield from (future.result() for future in futures)
 

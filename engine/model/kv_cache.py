@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-KeysAndValues = tuple[Tensor, Tensor]  # each (B, H, S, K)
+type KeysAndValues = tuple[Tensor, Tensor]  # each (B, H, S, K)
 
 
 class KVCache:

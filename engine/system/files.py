@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -14,7 +13,6 @@ from engine.errors import UserError
 
 PARTIAL = ".partial"
 _NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP
-T = TypeVar("T")
 
 
 @contextmanager
@@ -71,7 +69,7 @@ def write_json(path: Path, value: object) -> None:
         scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
-def read_json(path: Path, kind: type[T]) -> T | None:
+def read_json[T](path: Path, kind: type[T]) -> T | None:
     """None if there is no such file."""
     try:
         return msgspec.json.decode(path.read_bytes(), type=kind)

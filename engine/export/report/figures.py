@@ -44,7 +44,7 @@ _PANELS = {
 _POINTS = 40  # the training loss is averaged down to this many
 _MOST_WORDS = 24  # on a side of a map
 
-Curve = tuple[Column, Column]  # steps, and values
+type Curve = tuple[Column, Column]  # steps, and values
 
 
 def figures(findings: Findings) -> dict[str, str]:
@@ -117,10 +117,10 @@ def _rows(arms: Sequence[Arm]) -> list[list[Arm]]:
     for _, members in itertools.groupby(arms, key=lambda arm: arm.values[:-1]):
         group = list(members)
         size = math.ceil(len(group) / math.ceil(len(group) / len(_COLOURS)))
-        for start in range(0, len(group), size):
+        for together in itertools.batched(group, size):
             if len(rows[-1]) + size > len(_COLOURS):
                 rows.append([])
-            rows[-1] += group[start : start + size]
+            rows[-1] += together
     return rows
 
 
