@@ -133,6 +133,7 @@ class LessonsScreen(SentenceScreen):
         self.number, self._cursor = number, self._block if number == 0 else None
         self._variant, self._view, self._enter_action, self._quizzing = 0, 0, "", False
         self.show_instead(lambda _: [])
+        self.figure.scroll_home(animate=False, immediate=True)  # the next may come before a layout
         self.ask(self.question)
         self._read()
 
