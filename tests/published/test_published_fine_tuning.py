@@ -27,8 +27,8 @@ def test_a_fine_tune_learns_stands_alone_and_resumes_exactly(
     published, pairs_file, tmp_path, family
 ):
     folder = shutil.copytree(published(family), tmp_path / "model")
-    recipe = QUICK | {"init": str(folder), "schedule": "constant", "lr": 3e-3, "warmup": 1}
-    recipe |= {"dropout": 0.1, "batch_tokens": 300}
+    recipe = QUICK | {"init": str(folder), "schedule": "constant", "lr": 1e-2, "warmup": 1}
+    recipe |= {"dropout": 0.1, "batch_tokens": 300, "precision": "fp32"}
     straight, run = (engine.train(pairs_file, steps=steps, **recipe) for steps in (12, 6))
     shutil.rmtree(folder)
 
