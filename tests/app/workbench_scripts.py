@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import msgspec
 import numpy as np
+from eager_tasks import run_eagerly
 
 from engine.analysis.questions import Reply, reply
 from engine.corpus.facts import CorpusFacts
@@ -147,7 +148,7 @@ def piloted(test):
 
     @functools.wraps(test)
     def run(*args, **kwargs):
-        asyncio.run(test(*args, **kwargs))
+        run_eagerly(test(*args, **kwargs))
 
     return run
 

@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
+from eager_tasks import run_eagerly
 from textual import events
 
 from engine.config.schema import Config
@@ -129,6 +130,6 @@ def drive():
                 await driver.settle()
                 await script(driver)
 
-        asyncio.run(session())
+        run_eagerly(session())
 
     return run

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from eager_tasks import run_eagerly
 from exercise_answers import HEAD, RIGHT, spoiled, write
 
 from engine.exercises import own_model
@@ -30,7 +31,7 @@ def sitting(tmp_path, monkeypatch):
 
                 await script(pilot.press, see)
 
-        asyncio.run(run())
+        run_eagerly(run())
 
     return sit
 
