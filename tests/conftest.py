@@ -1,5 +1,7 @@
 """Fixtures for every test: folders of their own, and tiny models that are trained once."""
 
+import functools
+import gc
 import os
 from pathlib import Path
 
@@ -8,13 +10,21 @@ from filelock import FileLock
 from hypothesis import settings
 
 import engine
+from engine.corpus.synthetic import generate
 from engine.runs import Run
+from engine.system.garbage import collect_less
+from engine.system.paths import demo_folder
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+collect_less()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all that the tests have imported
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +43,20 @@ def session_cache(tmp_path_factory, common_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ATTENTUI_CACHE", str(cache))
         yield cache
+
+
+@pytest.fixture(scope="session", autouse=True)
+def demo_drawn_once():
+    """Dozens of tests load the demo corpus, and its pairs are the same every time."""
+    draw = generate.demo_pairs
+    bundled = functools.cache(draw)
+
+    def demo_pairs(**options):
+        return bundled() if options == {"folder": demo_folder()} else draw(**options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(generate, "demo_pairs", demo_pairs)
+        yield
 
 
 @pytest.fixture(autouse=True)

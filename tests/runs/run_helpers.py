@@ -32,7 +32,7 @@ RECIPE = {
 
 _NUMBERS = {"one": "uno", "two": "dos", "three": "tres", "four": "cuatro", "five": "cinco"}
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["pytest", "engine.training.startup", "torch._dynamo"])
+_FORKS.set_forkserver_preload(["pytest", "engine.training.startup"])
 
 
 def write_corpus(path, seed=0, pairs=200):
