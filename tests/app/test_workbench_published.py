@@ -2,12 +2,11 @@
 
 import http.server
 import re
-import runpy
 import threading
-from pathlib import Path
 
 import psutil
 import pytest
+from published import conftest, test_published_download
 from workbench_scripts import enter, piloted, scripted_run, until
 
 import engine
@@ -24,14 +23,11 @@ from tui.screens.lessons.figures import figure_module
 from tui.screens.lessons.texts import FILES
 from tui.services.models import ModelService
 
-PUBLISHED = Path(__file__).parents[1] / "published"
-published, t5_small = map(
-    runpy.run_path(str(PUBLISHED / "conftest.py")).get, ("published", "t5_small")
-)
+published, t5_small = conftest.published, conftest.t5_small
 BIG = "Helsinki-NLP/opus-mt-tc-big-en-es"
 
 
-class Hub(runpy.run_path(str(PUBLISHED / "test_published_download.py"))["Hub"]):
+class Hub(test_published_download.Hub):
     def do_GET(self):
         self.server.asked.append(self.path)
         if self.command == "GET" and self.path.endswith("model.safetensors"):

@@ -210,6 +210,8 @@ def test_a_path_that_kills_the_card_is_named_with_the_setting_that_avoids_it(car
         new_step()
 
 
+# A fork spares two imports of torch, and takes no lock that pytest's own threads hold.
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 def test_all_ranks_switch_off_what_fails_on_one(monkeypatch, tmp_path):
     monkeypatch.setenv(RENDEZVOUS, (tmp_path / "meeting").as_uri())
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
