@@ -1,16 +1,20 @@
 # Each target sets up .venv by itself, with the tested versions in constraints.txt.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
-TOO_OLD := attentui needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
+NEW_ENOUGH := $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15))'
+TOO_OLD := attentui needs Python 3.15 or newer. Name one, as in: make PYTHON=python3.15
+# Many containers set this. Each process would then compile all that it imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-slow lint bench gpu-check pretrained
 
 run: .venv/.installed
 	$(BIN)/attentui demo
 
+# The third worker keeps two cores busy while a test waits.
 test: .venv/.installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -m slow $(ARGS)
@@ -24,8 +28,12 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-dev
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
 
-gpu-check: .venv/.installed-dev
-	$(BIN)/python tests/benchmarks/gpu_check.py $(ARGS)
+# A GPU image's older Python cannot make .venv, so there its own packages are used. Add ours with:
+# pip install --no-deps --ignore-requires-python --editable .
+gpu-check:
+	if [ -x $(BIN)/pip ] || $(NEW_ENOUGH); \
+		then $(MAKE) .venv/.installed-dev && $(BIN)/python tests/benchmarks/gpu_check.py $(ARGS); \
+		else $(PYTHON) tests/benchmarks/gpu_check.py $(ARGS); fi
 
 CORPORA ?= corpora
 TATOEBA ?= tatoeba
@@ -39,15 +47,14 @@ pretrained: .venv/.installed
 		&& attentui export stage-2 --format model --out model.safetensors && cp stage-2/seen.npz .
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("$(TOO_OLD)")'
+	@$(NEW_ENOUGH) || { echo '$(TOO_OLD)' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 # On Linux, the torch that pip finds by default is the build with CUDA.
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) torch==2.13.0
-	$(INSTALL) --editable .
+	$(INSTALL) --constraint constraints.txt --editable .
 	touch $@
 
-.venv/.installed-dev: .venv/.installed
-	$(INSTALL) --editable '.[dev]'
-	touch $@
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --constraint constraints.txt --editable '.[dev]'
+	touch $@ .venv/.installed

@@ -147,6 +147,6 @@ class Eole:
 def installed(folder):
     if not (folder / "bin/eole").exists():
         venv.create(folder, with_pip=True)
-        for packages in ("torch==2.13.0", REQUIREMENTS, "--no-deps eole==0.6.4"):
+        for packages in ("torch==2.16.0", REQUIREMENTS, "--no-deps eole==0.6.4"):
             subprocess.run([folder / "bin/pip", "install", "-q", *packages.split()], check=True)
     return folder / "bin/eole"
