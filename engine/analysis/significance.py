@@ -53,7 +53,7 @@ def t_test(first: list[float], second: list[float], over_sentences: float, sente
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's correction, which bounds the chance that any of several findings is false."""
     corrected, highest = list(p_values), 0.0
-    for rank, index in enumerate(np.argsort(p_values)):
+    for rank, index in enumerate(np.argsort(p_values).tolist()):
         highest = max(highest, (len(p_values) - rank) * p_values[index])
         corrected[index] = min(1.0, highest)
     return corrected
