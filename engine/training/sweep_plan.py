@@ -20,7 +20,7 @@ from engine.config.auto import Shape
 from engine.config.presets import with_preset
 from engine.config.schema import BUDGETS, Config, DataConfig, ModelConfig, Settings
 from engine.errors import UserError
-from engine.progress import Progress, silent
+from engine.progress import Progress, silent, with_time_left
 from engine.runs import Run, locks
 from engine.runs.control import save_changes
 from engine.runs.records import SWEEP_FILE, State
@@ -201,6 +201,7 @@ def main(folder: str, inherited_lock: str) -> None:
     locks.keep(lock, sweep.supervisor.worker_lock)
     writer = RunWriter(sweep.supervisor, lock)
 
+    @with_time_left
     def progress(task: str, done: int, total: int | None) -> None:
         if writer.run.request() == "stop":
             raise _Stopped

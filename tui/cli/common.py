@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 from typer import Argument, Option
 
 from engine.decoding.results import WIDEST_BEAM
-from engine.progress import Progress
+from engine.progress import Progress, with_time_left
 from tui.safe_text import printable, printable_lines
 
 if TYPE_CHECKING:
@@ -158,7 +158,11 @@ def show_progress(task: str, fraction: float | None) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on standard error, gone when the block ends."""
+
+    def show(task: str, done: int, total: int | None) -> None:
+        show_progress(task, min(1, done / total) if total else None)
+
     try:
-        yield lambda task, done, total: show_progress(task, min(1, done / total) if total else None)
+        yield with_time_left(show)
     finally:
         show_progress("", None)
