@@ -82,12 +82,12 @@ def _affinity(dataset: Dataset, size: int) -> Callable[[Tensor], Tensor]:
     pairs = pairs[: 1 + np.searchsorted(meetings[pairs].cumsum(), _MOST_MEETINGS)]
     each = [_meetings(dataset, some, size) for some in np.array_split(pairs, 32)]
     cells, counts = np.unique(np.concatenate(each), return_counts=True)
-    cells = cells.astype(np.int64)
-    rows, columns = np.divmod(cells, size)
+    rows, columns = np.array(np.divmod(cells, size), np.int32)
     margins = np.bincount(rows, counts)[rows] * np.bincount(columns, counts)[columns]
     strength = np.sqrt((counts - margins / counts.sum()).clip(min=0) / np.sqrt(margins))
     kept = strength > 0
     rows, columns, strength = rows[kept], columns[kept], strength[kept]
+    del each, cells, counts, margins  # with a large vocabulary, they are a run's peak of memory
     return _sparse(np.r_[rows, columns], np.r_[columns, rows], np.tile(strength, 2), size)
 
 
@@ -96,8 +96,8 @@ def _sparse(
 ) -> Callable[[Tensor], Tensor]:
     """Multiplies by the matrix that has these entries."""
     order = rows.argsort(kind="stable")
-    entries, weights = torch.from_numpy(columns[order]), torch.from_numpy(values[order]).float()
-    row_starts = torch.from_numpy(np.searchsorted(rows[order], np.arange(height)))
+    entries, weights = torch.from_numpy(columns[order]), torch.from_numpy(values).float()[order]
+    row_starts = torch.from_numpy(np.searchsorted(rows[order], np.arange(height))).to(entries)
     return lambda vectors: nn.functional.embedding_bag(
         entries, vectors.contiguous(), row_starts, mode="sum", per_sample_weights=weights
     )
