@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from engine.batching.token_cache import cached_held_out
 from engine.corpus import Corpus, Pair, load_corpus, locate
-from engine.corpus.assembly import lines_as_given
 from engine.corpus.encoding import check_encoding
 from engine.corpus.facts import notes_on
 from engine.corpus.files import File, TextFile, explaining_failures, is_archive
@@ -28,8 +28,6 @@ from engine.text.words import bare_words
 
 if TYPE_CHECKING:
     from engine.model.file import Metadata
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,9 +84,12 @@ class CorpusSpec(NamedTuple):
     encoding: str | None = None
     columns: str | None = None
 
-    def load(self, progress: Progress) -> Corpus:
-        options = {"encoding": self.encoding, "columns": self.columns}
-        return load_corpus(self.data, self.langs, **options, progress=progress)
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"langs": self.langs, "encoding": self.encoding, "columns": self.columns}
+
+    def load(self, progress: Progress, only: str | None = None) -> Corpus:
+        return load_corpus(self.data, **self.options, progress=progress, only=only)
 
 
 def own_corpora(model: "Metadata") -> list[CorpusSpec]:
@@ -144,35 +145,57 @@ def from_corpus(
 
     `split` may also name one of a folder's test sets, such as newstest2014.
     """
-    whole = split not in SPLIT_NAMES
-    corpus = _named_set(spec, split, progress) if whole and split != "all" else spec.load(progress)
-    drawn = SPLIT_NAMES.get(split) in corpus.report.seeded_splits
+    whole, only = split not in SPLIT_NAMES, SPLIT_NAMES.get(split)
+    held = cached_held_out(spec.data, spec.options, drop_junk, seen) if only else None
+    if held and (found := held.splits.get(only or "")):
+        return EvalSet(
+            held.name,
+            *_columns(found),
+            held.languages,
+            split,
+            held.synthetic,
+            drawn_from=held.size,
+            files=_paths(spec, held.files),
+            notes=held.notes,
+        )
+
+    is_named = whole and split != "all"
+    corpus = _named_set(spec, split, progress) if is_named else spec.load(progress, only)
+    drawn = only in corpus.report.seeded_splits
     pairs: Sequence[Pair]
     if whole:
-        pairs = [pair for lines in lines_as_given(corpus).values() for pair in lines]
+        pairs = [pair for lines in corpus.lines.values() for pair in lines]
     else:
         corpus.split(split)  # refuses a split that is empty whatever the model has seen
         corpus = holding_out_unseen(corpus, seen, progress)
-        corpus = corpus.without_junk() if drop_junk and (drawn or split == "train") else corpus
+        if drop_junk and (drawn or split == "train"):
+            corpus = corpus.without_junk(progress)
         pairs = getattr(corpus, SPLIT_NAMES[split])
     if not pairs:
         raise UserError(
             f"Too few pairs of {corpus.name} were unseen in training to draw a {split} split.\n"
             "Give other pairs with --data, or score these, seen or not, with --split all."
         )
-    path = Path(spec.data)
-    sides = map(Path, re.split(",(?=/)", spec.data))  # DATA may be two files, as in /a.txt,/b.txt
     return EvalSet(
-        corpus.name if split in (*SPLIT_NAMES, "all") else path.name,
-        [source for source, _ in pairs],
-        [[target for _, target in pairs]],
+        Path(spec.data).name if is_named else corpus.name,
+        *_columns(pairs),
         (corpus.source_language, corpus.target_language),
         split,
         corpus.synthetic,
         drawn_from=len(corpus.pairs) if drawn else None,
-        files=[path, *sides, *(path.parent / name for name in corpus.report.files)],
+        files=_paths(spec, corpus.report.files),
         notes=notes_on(corpus.report, (Reason.DUPLICATE, Reason.HELD_OUT) if whole else ()),
     )
+
+
+def _columns(pairs: Sequence[Pair]) -> tuple[list[str], list[list[str]]]:
+    return [source for source, _ in pairs], [[target for _, target in pairs]]
+
+
+def _paths(spec: CorpusSpec, files: Iterable[str]) -> list[Path]:
+    path = Path(spec.data)
+    sides = map(Path, re.split(",(?=/)", spec.data))  # DATA may be two files, as in /a.txt,/b.txt
+    return [path, *sides, *(path.parent / name for name in files)]
 
 
 def _files_named(data: str, split: str) -> list[Path]:
@@ -263,7 +286,7 @@ def require_same_length(path: Path | str, lines: Sequence[str], other: str, want
         )
 
 
-def evenly_spaced(items: Sequence[T], count: int) -> list[T]:
+def evenly_spaced[T](items: Sequence[T], count: int) -> list[T]:
     """To take samples from all over a corpus, which is often sorted by length."""
     count = min(count, len(items))
     return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]

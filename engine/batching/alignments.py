@@ -3,18 +3,19 @@
 Both are found once, when the corpus is tokenized, and tell augmentation what it can change.
 """
 
-import itertools
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import regex
 
-from engine.batching.dataset import Side
-from engine.corpus import Pair
+from engine.batching.dataset import Ints, Side
+from engine.corpus import Pair, store
+from engine.progress import Progress, silent
+from engine.text.numbered_words import NumberedWords
 from engine.text.protected import MAY_BE_PROTECTED, PROTECTED
-from engine.text.tokenizer import sample_of
 from engine.text.truecaser import Truecaser
 from engine.text.words import COMMON, cased_words, composed, lower, plain
 
@@ -32,14 +33,14 @@ class Kind(IntEnum):
     PROTECTED = 2
 
 
-def shared_spans(pairs: Sequence[Pair], truecaser: Truecaser, first: int) -> Iterator[list[int]]:
+def shared_spans(pairs: Sequence[Pair], truecaser: Truecaser) -> Iterator[list[int]]:
     """Each span's pair, counted from `first`, kind, length, and start in the source and target.
 
     "Tom" is one where both sides have it once. "London" is not if the target says "Londres", and
     "No" is not, since the corpus has "no".
     """
     ordinary = {word for word in truecaser.words if not word[0].isupper() and word.isalpha()}
-    for index, (source, target) in enumerate(pairs, first):
+    for index, (source, target) in enumerate(pairs):
         if MAY_BE_PROTECTED.search(source) or any(
             word in target for word in _NAME_OR_NUMBER.findall(source)
         ):
@@ -47,6 +48,28 @@ def shared_spans(pairs: Sequence[Pair], truecaser: Truecaser, first: int) -> Ite
             for text, (start, kind) in _spans(plain(source)).items():
                 if text in in_target and lower(text) not in ordinary:
                     yield [index, kind, len(text), start, in_target[text][0]]
+
+
+def find_spans(
+    corpora: Sequence[Sequence[Pair]],
+    truecaser: Truecaser,
+    spacing: int,
+    progress: Progress = silent,
+) -> Ints:
+    """`shared_spans` as an (N, 5) array, of every `spacing`th pair of the corpora end to end."""
+    search, found, first = partial(_as_array, truecaser), [_as_array(truecaser, [])], 0
+    for pairs in corpora:
+        chunks = store.map_chunks(search, pairs[::spacing], "Finding names and numbers", progress)
+        for number, spans in enumerate(chunks):
+            spans[:, 0] = first + spacing * (number * store.PAIRS_AT_ONCE + spans[:, 0])
+            found.append(spans)
+        first += len(pairs)
+    return np.concatenate(found)
+
+
+def _as_array(truecaser: Truecaser, pairs: Sequence[Pair]) -> Ints:
+    spans = chain.from_iterable(shared_spans(pairs, truecaser))
+    return np.fromiter(spans, np.int32).reshape(-1, 5)
 
 
 def _spans(text: str) -> dict[str, tuple[int, Kind]]:
@@ -65,13 +88,13 @@ def _spans(text: str) -> dict[str, tuple[int, Kind]]:
 def learn_dictionary(pairs: Sequence[Pair]) -> dict[str, str]:
     """Each common word's likeliest translation, by the Dice coefficient of their sentences."""
     # Short pairs say most about which word is which, and cost least.
-    pairs = sorted(sample_of(pairs), key=lambda pair: len(pair[0]) + len(pair[1]))
+    pairs = sorted(pairs, key=lambda pair: len(pair[0]) + len(pair[1]))
     meetings = np.cumsum([len(source) * len(target) / 30 for source, target in pairs])
     sides = zip(*pairs[: 1 + np.searchsorted(meetings, _MOST_MEETINGS)], strict=True)
     (source, source_words), (target, target_words) = map(_as_words, sides)
 
     pair_of_word = np.repeat(np.arange(len(source.lengths)), source.lengths)
-    rows = np.repeat(source.ids.astype(np.int64), target.lengths[pair_of_word])
+    rows = np.repeat(source.ids, target.lengths[pair_of_word])
     cells = rows * len(target_words) + target.gather(pair_of_word)[0]
     cells, together = np.unique(cells, return_counts=True)
     rows, columns = np.divmod(cells, max(1, len(target_words)))
@@ -83,14 +106,11 @@ def learn_dictionary(pairs: Sequence[Pair]) -> dict[str, str]:
 
 def _as_words(sentences: Sequence[str]) -> tuple[Side, list[str]]:
     """Each sentence's different words as ids, and each id's usual spelling inside a sentence."""
-    split = [list(itertools.filterfalse(str.isdecimal, cased_words(s))) for s in sentences]
-    inner = Counter(itertools.chain.from_iterable(words[1:] for words in split))
+    cased = NumberedWords.of(sentences).replaced(
+        lambda text: [word for word in cased_words(text) if not word.isdecimal()]
+    )
+    inner = cased.counts(~cased.is_first())
     spellings = {lower(word): word for word, _ in reversed(inner.most_common())}
-    lowered: dict[str, int] = {}
-    ids = {
-        word: lowered.setdefault(lower(word), len(lowered))
-        for word in dict.fromkeys(itertools.chain.from_iterable(split))
-    }
-    each = [set(map(ids.__getitem__, words)) for words in split]
-    flat = np.fromiter(itertools.chain.from_iterable(each), np.int32)
-    return Side(flat, np.array(list(map(len, each)))), [spellings.get(w, w) for w in lowered]
+    lowered = cased.replaced(lambda word: [lower(word)]).once_a_sentence()
+    side = Side(lowered.ids, np.bincount(lowered.sentences, minlength=len(sentences)))
+    return side, [spellings.get(word, word) for word in lowered.words]

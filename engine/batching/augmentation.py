@@ -4,6 +4,7 @@ A model that has only met Tom learns to write "Tom". One that meets a new name i
 every step can only learn to copy. The idea is that of OpusTrainer (Bogoychev et al. 2023).
 """
 
+from array import array
 from collections.abc import Sequence
 from itertools import chain, compress
 from random import Random
@@ -44,13 +45,18 @@ class Augmenter:
         self._tokenizer, self._max_length = alignments.tokenizer, alignments.max_length
         self._dictionary, self._entries = alignments.dictionary, list(alignments.dictionary.items())
         self._spans = spans = alignments.spans
-        self._first_span = np.searchsorted(spans[:, 0], np.arange(len(dataset) + 1))
+        self._first_span = np.zeros(len(dataset) + 1, np.int32)
+        np.add.at(self._first_span, spans[:, 0] + 1, 1)
+        self._first_span.cumsum(out=self._first_span)
         self._with_spans = np.unique(spans[:, 0]).tolist()
         self._with_numbers = np.unique(spans[spans[:, 1] == Kind.NUMBER, 0]).tolist()
-        self._short = np.flatnonzero(dataset.source.lengths <= _SHORT).tolist()
+        short = np.flatnonzero(dataset.source.lengths <= _SHORT)
+        self._short = array("q", short.tobytes())
         in_lower_case = np.array([p.lstrip("▁").islower() for p in self._tokenizer.source.pieces])
-        opens_low = in_lower_case[dataset.source.ids[dataset.source.starts]]
-        self._is_entry = opens_low & (dataset.source.lengths <= _SHORT)
+        self._is_entry = np.zeros(len(dataset), bool)
+        for some in np.array_split(short, len(short) // 100_000 + 1):
+            ids, positions = dataset.source.gather(some)
+            self._is_entry[some] = in_lower_case[ids[positions == 0]]
         self._translated_names = [
             (source, target)
             for source, target in self._entries

@@ -35,14 +35,14 @@ class BatchOrder:
         if self._dealt is None or self._dealt[0] != epoch:
             self._dealt = epoch, *self._deal(epoch)
         _, order, bounds = self._dealt
-        return order[bounds[index] : bounds[index + 1]]
+        return order[bounds[index] : bounds[index + 1]].astype(np.int64)
 
     def _with_quotas(self, mixture: list[tuple[int, float]]) -> list[tuple[Ints, int]]:
         """Each corpus's pairs, shuffled, and how many of them make its share of an epoch."""
         sizes, weights = zip(*mixture, strict=True)
         random = np.random.default_rng(self._config.seed)
         costs = np.ones_like(self._lengths) if self._config.batch_sentences else self._lengths
-        corpora = np.split(np.arange(len(costs)), np.cumsum(sizes)[:-1])
+        corpora = np.split(np.arange(len(costs), dtype=np.int32), np.cumsum(sizes)[:-1])
         shares = np.array(weights) / sum(weights) * costs.sum()
         return [
             (random.permutation(pairs), math.ceil(share / costs[pairs].mean()))
@@ -52,7 +52,8 @@ class BatchOrder:
     def _shuffled(self, epoch: int) -> Ints:
         random = np.random.default_rng([self._config.seed, epoch])
         if not self._corpora:
-            return random.permutation(len(self._lengths))
+            random.shuffle(order := np.arange(len(self._lengths), dtype=np.int32))
+            return order
         turns = [pairs[(epoch * n + np.arange(n)) % len(pairs)] for pairs, n in self._corpora]
         return random.permutation(np.concatenate(turns))
 
@@ -60,7 +61,8 @@ class BatchOrder:
         order, steps = self._shuffled(epoch), np.arange(self.steps_per_epoch + 1)
         if self._config.batch_sentences:
             return order, steps * self._config.batch_sentences
-        tokens = self._lengths[order].cumsum()
+        tokens = self._lengths[order].astype(np.int64)
+        tokens.cumsum(out=tokens)
         bounds = np.searchsorted(tokens, steps * tokens[-1] // self.steps_per_epoch, side="right")
         # No batch is left empty, even when one sentence holds several batches' worth of tokens.
         spare = np.maximum.accumulate(bounds - steps).clip(max=len(order) - self.steps_per_epoch)

@@ -1,19 +1,17 @@
 """From the rows that were read to a corpus: cleaned, split and reported on."""
 
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Sequence
 
-from engine.corpus.cleaning import Filtered, filter_rows
 from engine.corpus.corpus import Corpus
-from engine.corpus.records import Pair, Reading, Reason, Report
+from engine.corpus.filtering import filter_readings
+from engine.corpus.records import Reading, Report
+from engine.corpus.splitting import seeded_split
+from engine.corpus.store import joined
 from engine.corpus.text_checks import notes_on_text
-from engine.errors import UserError
 from engine.progress import Progress
 
 _SPLITS = ("train", "dev", "test")
-
-
-def lines_as_given(corpus: Corpus) -> Mapping[str, Sequence[Pair]]:
-    return corpus.lines
 
 
 def assemble(
@@ -23,11 +21,10 @@ def assemble(
     notes: Sequence[str] = (),
     edition: str | None = None,
 ) -> Corpus:
-    from engine.corpus.splitting import seeded_split  # NumPy is slow to import.
-
-    filtered = _filter_files(readings)
+    unordered = filter_readings(readings, progress)
+    filtered = {split: unordered[split] for split in _SPLITS if split in unordered}
     splits = {split: found.kept for split, found in filtered.items()}
-    pairs = [pair for found in filtered.values() for pair in found.kept]
+    pairs = joined(list(splits.values()))
     dropped = tuple(drop for found in filtered.values() for drop in found.dropped)
 
     seeded: tuple[str, ...] = ()
@@ -51,29 +48,7 @@ def assemble(
     train, dev, test = (splits.get(split, []) for split in _SPLITS)
     lines = {split: found.usable for split, found in filtered.items()}
     synthetic = not report.files
-    origin = (readings["train"].name, filtered["train"].line_numbers) if train else ("", ())
+    origin: tuple[str, Sequence[int]] = "", ()
+    if train:
+        origin = readings["train"].name, array("I", filtered["train"].line_numbers.tobytes())
     return Corpus(name, *languages, synthetic, train, dev, test, pairs, lines, report, *origin)
-
-
-def _filter_files(readings: dict[str, Reading]) -> dict[str, Filtered]:
-    """The train file is read last, so that the dev and test pairs can be left out of it."""
-    filtered: dict[str, Filtered] = {}
-    for split in sorted(readings, key=lambda split: split == "train"):
-        rows, file = readings[split].rows, readings[split].name
-        if split == "train":
-            held_out = [pair for found in filtered.values() for pair in found.kept]
-            found = filter_rows(rows, file, keep_duplicates=False, held_out=held_out)
-        else:  # Repeats stay in a given dev or test set, so that scores compare with other people's
-            found = filter_rows(rows, file, keep_duplicates=True)
-        if not found.kept:
-            if any(drop.reason == Reason.HELD_OUT for drop in found.dropped):
-                raise UserError(
-                    f"Every pair of {file} is also in the dev or test file, so none is left to "
-                    "train on. Give that file alone, and it is split for you."
-                )
-            counts = ", ".join(f"{drop.count:,} {drop.reason}" for drop in found.dropped)
-            raise UserError(
-                f"{file} has no usable sentence pairs (found {counts or 'no rows'}). Check it."
-            )
-        filtered[split] = found
-    return {split: filtered[split] for split in _SPLITS if split in filtered}

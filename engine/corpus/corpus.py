@@ -3,10 +3,10 @@
 from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, filterfalse
 
 from engine.corpus.records import EXAMPLE_LINES, SPLIT_NAMES, Junk, Pair, Report
 from engine.errors import UserError
+from engine.progress import Progress, silent
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,16 @@ class Corpus:
     train_file: str = field(default="", repr=False, compare=False)
     line_numbers: Sequence[int] = field(default=(), repr=False, compare=False)
 
-    def without_junk(self) -> "Corpus":
+    def without_junk(self, progress: Progress = silent) -> "Corpus":
         """Without untranslated copies, swapped sides and wild length ratios.
 
         They leave training and the splits that were drawn. No pair moves to another split, and
         given dev and test files stay whole, so that scores on them compare with other people's.
         """
-        from engine.corpus.junk import KINDS, learn_junk_filter, sample_of  # NumPy is slow to load.
+        import numpy as np  # It is slow to import.
+
+        from engine.corpus.junk import KINDS, learn_junk_filter, sample_of
+        from engine.corpus.store import joined, map_pairs, take, without
 
         pairs = self.pairs[: len(self.line_numbers)]
         if self.synthetic or not pairs:
@@ -41,19 +44,18 @@ class Corpus:
         languages = self.source_language, self.target_language
         dev = () if "dev" in drawn else self.dev
         junk_filter = learn_junk_filter(self.name, languages, sample_of(pairs), pairs, dev)
-        kinds = junk_filter.kinds(pairs)
+        kinds = map_pairs(junk_filter.kinds, pairs, "Finding junk", progress)
         dropped = list(self.report.dropped)
         for index, reason in enumerate(KINDS):
             if len(found := (kinds == index).nonzero()[0]):
                 lines = tuple(self.line_numbers[i] for i in found[:EXAMPLE_LINES])
                 examples = tuple(pairs[i] for i in found[:EXAMPLE_LINES])
                 dropped.append(Junk(reason, self.train_file, len(found), lines, examples))
-        junk = set(compress(pairs, (kinds >= 0).tolist()))
-        is_good = (kinds < 0).tolist()
+        junk, is_good = take(pairs, kinds >= 0), kinds < 0
 
         def kept(split: str) -> Sequence[Pair]:
             given: Sequence[Pair] = getattr(self, split)
-            return [*filterfalse(junk.__contains__, given)] if split in ("train", *drawn) else given
+            return without(given, junk) if split in ("train", *drawn) else given
 
         notes = (*self.report.notes, *junk_filter.notes)
         return replace(
@@ -61,8 +63,8 @@ class Corpus:
             train=kept("train"),
             dev=kept("dev"),
             test=kept("test"),
-            pairs=[*compress(pairs, is_good), *self.pairs[len(pairs) :]],
-            line_numbers=array("I", compress(self.line_numbers, is_good)),
+            pairs=joined([take(pairs, is_good), self.pairs[len(pairs) :]]),
+            line_numbers=array("I", np.asarray(self.line_numbers)[is_good].tobytes()),
             report=replace(self.report, dropped=tuple(dropped), notes=notes),
         )
 

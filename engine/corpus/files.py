@@ -5,26 +5,34 @@ import gzip
 import hashlib
 import io
 import lzma
+import os
 import re
+import shutil
 import tarfile
 import tempfile
 import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO, cast
 
 from engine.corpus.encoding import detect_encoding
 from engine.errors import UserError
-from engine.progress import Progress
+from engine.progress import Progress, silent
+from engine.system.files import explaining_os_errors, replacing
+from engine.system.paths import cache_folder
 
-MAX_UNPACKED_BYTES = 2 * 1024**3
+MAX_UNPACKED_BYTES = 64 * 1024**3
+MAX_BYTES_READ_WHOLE = 2 * 1024**3  # of a format that cannot be streamed
 MAX_LINE_CHARACTERS = 1_000_000
 BLOCK = 1024**2
+SLOW_TO_HASH = 32 * 1024**2  # bytes on disk
+SLOW_TO_READ = 100 * 1024**2
 
 # By a file's first bytes rather than its name, since a browser may have unpacked a .gz already.
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -32,6 +40,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
     rb"\xfd7zXZ\0": lzma.open,
 }
+_MAKE_ROOM = "Make room there, or set ATTENTUI_CACHE to a folder on another disk."
 _DAMAGE = zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, lzma.LZMAError
 
 
@@ -59,6 +68,10 @@ class File:
     def suffix(self) -> str:
         return PurePosixPath(self.unpacked_name.lower()).suffix
 
+    @property
+    def is_packed(self) -> bool:
+        return bool(self.member) or self.name != self.unpacked_name
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """The unpacked bytes."""
@@ -72,7 +85,7 @@ class File:
                 entry = archive.getinfo(self.member)
                 if entry.flag_bits & 1:
                     raise UserError(f"{self.path} has a password. Unpack it and give the folder.")
-                self.check_size(entry.file_size)
+                self.check_size(entry.file_size, _free_disk())
                 stream = stack.enter_context(archive.open(entry))
             else:
                 self.check_size(self.path.stat().st_size)
@@ -90,38 +103,93 @@ class File:
 
     def unpacked_copy(self) -> IO[bytes]:
         """For a reader that jumps about. The copy has no name, and is gone once it is closed."""
-        with ExitStack() as on_failure, explaining_failures(self.path):
-            copy = on_failure.enter_context(tempfile.TemporaryFile())
+        with ExitStack() as on_failure, explaining_full_disk():
+            copy = on_failure.enter_context(scratch_file())
             copy.writelines(self.blocks())
             copy.seek(0)
             on_failure.pop_all()
         return copy
 
     def open_seekable(self) -> AbstractContextManager[IO[bytes]]:
-        is_plain = not self.member and self.name == self.unpacked_name
-        return self.open() if is_plain else self.unpacked_copy()
+        return self.unpacked_copy() if self.is_packed else self.open()
 
-    def blocks(self) -> Iterator[bytes]:
+    def blocks(self, task: str = "", progress: Progress = silent) -> Iterator[bytes]:
         """The unpacked bytes in blocks that end at a line's end, if one is near."""
-        size = 0
+        size, room = 0, None
         with self.open() as stream:
+            if not isinstance(stream, io.BufferedReader):  # It is being unpacked.
+                room = _free_disk()
+            total = None if room or self.member else self.path.stat().st_size
             while block := stream.read(BLOCK) + stream.readline(4 * MAX_LINE_CHARACTERS):
-                size += len(block)
-                self.check_size(size)
+                before, size = size, size + len(block)
+                self.check_size(size, room)
+                if size // SLOW_TO_READ > before // SLOW_TO_READ:
+                    progress(f"{task} {self.name}", size, total)
                 yield block
 
-    def sha256(self) -> str:
+    def sha256(self, progress: Progress = silent) -> str:
+        """That of a large file is remembered until the file is touched."""
+        with explaining_failures(self.path):
+            stat = self.path.stat()
+        state = stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+        key = ascii((self.path, self.member, state))
+        note = hashes_folder() / hashlib.sha256(key.encode()).hexdigest()
+        with suppress(OSError):
+            return note.read_text()
         digest = hashlib.sha256()
-        for block in self.blocks():
+        for block in self.blocks("Hashing", progress):
             digest.update(block)
+        if stat.st_size > SLOW_TO_HASH:
+            with suppress(OSError):
+                note.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with replacing(note) as scratch:
+                    scratch.write_text(digest.hexdigest())
         return digest.hexdigest()
 
-    def check_size(self, size: int) -> None:
+    def check_fits_memory(self, size: int | None = None) -> None:
+        """For a reader that holds all of it at once."""
+        self.check_size(size := size or sum(map(len, self.blocks())))
+        if size > MAX_BYTES_READ_WHOLE:
+            raise UserError(
+                f"{self.name} is over the limit of {MAX_BYTES_READ_WHOLE:,} bytes for its format, "
+                "which is read whole. Convert it to tab-separated text or JSON Lines."
+            )
+
+    def check_size(self, size: int, room: int | None = None) -> None:
         if size > MAX_UNPACKED_BYTES:
             raise UserError(
                 f"{self.name} unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes. "
                 "Give a part of it."
             )
+        if room is not None and size > room:
+            raise UserError(
+                f"{self.name} unpacks to more than the {room:,} bytes that are free in "
+                f"{_scratch_folder()}. {_MAKE_ROOM}"
+            )
+
+
+def hashes_folder() -> Path:
+    """Where the hashes of large files are remembered."""
+    return cache_folder() / "hashes"
+
+
+def scratch_file() -> IO[bytes]:
+    """It has no name, only its owner can read it, and it is gone once it is closed."""
+    return tempfile.TemporaryFile(dir=_scratch_folder())
+
+
+def explaining_full_disk() -> AbstractContextManager[None]:
+    return explaining_os_errors(f"Cannot keep the corpus in {_scratch_folder()}", _MAKE_ROOM)
+
+
+def _scratch_folder() -> Path:
+    """On the cache's disk if that can be written to, since /tmp is often in memory."""
+    nearest = next(filter(os.path.isdir, [cache_folder(), *cache_folder().parents]))
+    return nearest if os.access(nearest, os.W_OK) else Path(tempfile.gettempdir())
+
+
+def _free_disk() -> int:
+    return shutil.disk_usage(_scratch_folder()).free
 
 
 def is_archive(path: Path) -> bool:
@@ -172,7 +240,7 @@ class TextFile:
         # One quick pass refuses an oversized file before any parsing, and finds the first block
         # that can tell encodings apart.
         self._size, sample = 0, b""
-        for block in file.blocks():
+        for block in file.blocks("Opening", progress):
             self._size += len(block)
             if not sample or (sample.isascii() and not block.isascii()):
                 sample = block
@@ -201,18 +269,24 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         """The lines as `wc -l` counts them: a lone CR or U+2028 does not end one."""
-        old_mac = "\r" in self.head and "\n" not in self.head
-        with self._open("\r" if old_mac else "\n") as text:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 2), "")):
-                line = line.rstrip("\r\n").lstrip("\ufeff")
-                if len(line) > MAX_LINE_CHARACTERS:
+        return chain.from_iterable(self._blocks_of_lines())
+
+    def _blocks_of_lines(self) -> Iterator[list[str]]:
+        newline = "\r" if "\r" in self.head and "\n" not in self.head else "\n"  # an old Mac's
+        count = 0
+        with self._open(newline) as text:
+            while block := text.read(BLOCK // 32) + text.readline(MAX_LINE_CHARACTERS + 2):
+                lines = block.removesuffix(newline).split(newline)
+                lines = [line.rstrip("\r\n").lstrip("\ufeff") for line in lines]
+                before, count = count, count + len(lines)
+                if len(lines[-1]) > MAX_LINE_CHARACTERS:
                     raise UserError(
-                        f"Line {number + 1:,} of {self.name} is over the limit of "
+                        f"Line {count:,} of {self.name} is over the limit of "
                         f"{MAX_LINE_CHARACTERS:,} characters. Put each sentence on its own line."
                     )
-                if number % 10_000 == 9_999:
+                if count // 10_000 > before // 10_000:
                     self._report(text)
-                yield line
+                yield lines
 
     def _report(self, text: TextIO) -> None:
         self._progress(f"Reading {self.name}", text.buffer.tell(), self._size)

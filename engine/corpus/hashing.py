@@ -11,6 +11,7 @@ from engine.corpus.files import File
 from engine.corpus.languages import CODE, base_language, fold, language_named, split_languages
 from engine.corpus.layout import Layout, Part
 from engine.corpus.records import Options
+from engine.progress import Progress
 
 # The languages that format 1 recognised. It kept any other as it was spelled.
 _FORMAT_1_LANGUAGES = re.compile(
@@ -26,7 +27,9 @@ _FORMAT_1_SPELLINGS = re.compile(
 )
 
 
-def hash_corpus(source: Layout | list[File], langs: str | None, options: Options) -> str:
+def hash_corpus(
+    source: Layout | list[File], langs: str | None, options: Options, progress: Progress
+) -> str:
     """`source` is a list for a grammar's files."""
     wanted = tuple(map(_format_1_tag, split_languages(langs))) if langs else None
     contents: list[object] = []
@@ -35,7 +38,7 @@ def hash_corpus(source: Layout | list[File], langs: str | None, options: Options
     else:
         for split, part in source.parts.items():
             languages = _format_1_languages(part, wanted)
-            hashes = [file.sha256() for shard in part.shards for file in shard.files]
+            hashes = [file.sha256(progress) for shard in part.shards for file in shard.files]
             contents.append((split, languages, hashes))
             # A name such as English-Wolof.tsv meant nothing in format 1, but can now swap columns.
             named = [*map(base_language, part.languages)]

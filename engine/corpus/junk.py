@@ -6,6 +6,7 @@ will do. A `JunkFilter` then judges each pair alone, and can be given a corpus a
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, compress, starmap
 from operator import eq
 
@@ -111,12 +112,14 @@ def _copy_test(sample: Sequence[Pair], differing: Sequence[Pair]) -> Callable[[s
     """Short copies, such as "hotel", are junk only in a corpus where many sentences are copied."""
     copied = [source == target for source, target in sample if _SENTENCE.search(source)]
     if sum(copied) <= max(2 + 0.05 * len(copied), 0.005 * len(sample)):
-        return _SENTENCE.search
+        return partial(_is_text, set(), False)
     translated = set[str]().union(*(_words(one) ^ _words(other) for one, other in differing))
     is_list = 5 * len(copied) < len(sample)  # It has each word once, so only names stand out.
-    return lambda text: (
-        _SENTENCE.search(text) or _words(text) & translated or (is_list and text.islower())
-    )
+    return partial(_is_text, translated, is_list)
+
+
+def _is_text(translated: set[str], is_list: bool, text: str) -> object:
+    return _SENTENCE.search(text) or _words(text) & translated or (is_list and text.islower())
 
 
 def _words(text: str) -> set[str]:

@@ -4,11 +4,10 @@ import difflib
 import re
 from pathlib import Path
 
-from engine.corpus.assembly import assemble
 from engine.corpus.corpus import Corpus
-from engine.corpus.downloads import DOWNLOADS, fetch, tatoeba_edition
+from engine.corpus.downloads import DOWNLOADS, fetch, missing_files, tatoeba_edition
 from engine.corpus.encoding import check_encoding
-from engine.corpus.files import File, explaining_failures
+from engine.corpus.files import File, explaining_failures, is_archive
 from engine.corpus.formats.readers import is_one_sided, read_parts
 from engine.corpus.hashing import hash_corpus
 from engine.corpus.languages import choose_languages, parse_languages
@@ -27,6 +26,7 @@ from engine.system.paths import demo_folder
 
 DEMO = "demo"
 BUILT_IN = (DEMO, *DOWNLOADS)
+_PACKS_BY = 3  # as text usually does
 
 
 def locate(data: str) -> str:
@@ -77,8 +77,21 @@ def fingerprint(
     options = _options(langs, encoding, columns)
     if folder := _grammar_folder(data):
         files = [File(folder / name) for name in GRAMMAR_FILES if (folder / name).exists()]
-        return hash_corpus(files, langs, options)
-    return hash_corpus(_layout(data, options, progress), langs, options)
+        return hash_corpus(files, langs, options, progress)
+    return hash_corpus(_layout(data, options, progress), langs, options, progress)
+
+
+def rough_size(
+    data: str, langs: str | None = None, *, encoding: str | None = None, columns: str | None = None
+) -> int:
+    """In bytes of text, at a glance. 0 for what is generated or not yet downloaded."""
+    if _grammar_folder(data) or (data in DOWNLOADS and missing_files(data)):
+        return 0
+    if data not in DOWNLOADS and is_archive(path := Path(locate(data))):
+        return _PACKS_BY * path.stat().st_size  # To list a tar is to unpack it.
+    layout = _layout(data, _options(langs or _usual_langs(data), encoding, columns), silent)
+    files = [f for part in layout.parts.values() for shard in part.shards for f in shard.files]
+    return sum(file.path.stat().st_size * (_PACKS_BY if file.is_packed else 1) for file in files)
 
 
 def load_corpus(
@@ -88,8 +101,14 @@ def load_corpus(
     encoding: str | None = None,
     columns: str | None = None,
     progress: Progress = silent,
+    only: str | None = None,
 ) -> Corpus:
-    """Read DATA in the direction `langs`, such as "en-es". See docs/corpora.md."""
+    """Read DATA in the direction `langs`, such as "en-es". See docs/corpora.md.
+
+    If `only` is "dev" or "test", and that split has files of its own, the others are left empty.
+    """
+    from engine.corpus.assembly import assemble  # NumPy is slow to import.
+
     options = _options(langs or _usual_langs(data), encoding, columns)
     if folder := _grammar_folder(data):
         generated = {"train": _generate(folder, options)}
@@ -97,6 +116,8 @@ def load_corpus(
     layout = _layout(data, options, progress)
     readings = read_parts(layout, options, progress)
     notes = [part.one_sided_note for split, part in layout.parts.items() if split not in readings]
+    if only in readings.keys() - {"train"}:
+        readings = {split: reading for split, reading in readings.items() if split == only}
     edition = tatoeba_edition(next(iter(layout.parts.values())).files[0])
     name = ",".join(path.name for path in _two_files(data) or [Path(locate(data))])
     return assemble(name, readings, progress, [*notes, *layout.notes], edition)

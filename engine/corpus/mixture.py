@@ -29,7 +29,7 @@ def with_corpora_located(settings: Settings) -> Settings:
 def mixture_fingerprint(config: DataConfig, progress: Progress = silent) -> str:
     """Of one corpus, that is its own fingerprint."""
     names = [*config.corpora, *config.dev]
-    each = [fingerprint(name, **_options(config), progress=progress) for name in names]
+    each = [fingerprint(name, **corpus_options(config), progress=progress) for name in names]
     if len(each) == 1:
         return each[0]
     return hashlib.sha256(f"{len(config.dev)} {each}".encode()).hexdigest()
@@ -40,7 +40,7 @@ def load_mixture(
 ) -> tuple[list[Corpus], list[Corpus]]:
     """Those of `data`, and those of `dev`."""
     names = [*config.corpora, *config.dev]
-    corpora = [load_corpus(name, **_options(config), progress=progress) for name in names]
+    corpora = [load_corpus(name, **corpus_options(config), progress=progress) for name in names]
     directions = {
         (base_language(corpus.source_language), base_language(corpus.target_language)): corpus
         for corpus in corpora
@@ -69,5 +69,5 @@ def distinct_names(corpora: Sequence[Corpus]) -> list[str]:
     return [f"{name} ({n + 1})" if n else name for name, n in zip(names, repeats, strict=True)]
 
 
-def _options(config: DataConfig) -> dict[str, Any]:
+def corpus_options(config: DataConfig) -> dict[str, Any]:
     return {"langs": config.langs, "encoding": config.encoding, "columns": config.columns}

@@ -5,19 +5,19 @@ Nothing here depends on which language is the source, or on a run's seed.
 """
 
 import re
-from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from hashlib import blake2b
 from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.corpus.cleaning import only_letters
 from engine.corpus.corpus import Corpus
 from engine.corpus.records import Pair
 from engine.corpus.seen import SeenSentences
+from engine.corpus.store import hashes_of, map_pairs, repeats, take
 from engine.progress import Progress
 
 _SEED = b"attentui split"  # Changing it would put old runs' training pairs in their test sets.
@@ -34,23 +34,25 @@ def seeded_split(
     held_out: Sequence[str],
     progress: Progress,
     seen: SeenSentences | None = None,
-) -> dict[str, list[Pair]]:
+) -> dict[str, Sequence[Pair]]:
     """Share the pairs between "train" and the `held_out` splits, keeping their order.
 
     No sentence in `seen` is held out. Adding the resulting training pairs to `seen` changes
     nothing, so a trained model is later given the split that it held out.
     """
-    hashes = _sentence_hashes(pairs, progress)
-    group_of = _groups(hashes)
-    groups, sizes = np.unique(group_of, return_counts=True)
+    hashes = map_pairs(_sentence_hashes, pairs, "Splitting", progress)
+    group_of, order = _groups(hashes), hashes.sum(axis=1)
+    del hashes
+    sizes = np.bincount(group_of, minlength=len(pairs)).astype(np.int32)  # at each first pair
+    groups = np.count_nonzero(sizes)
     # Large groups stay in training, or a held-out set would be mostly variants of one sentence.
-    largest = max(np.sort(sizes)[(len(sizes) - 1) // 2], min(len(pairs) // 200, 50))
-    small = np.flatnonzero(sizes <= largest)
-    order = hashes[groups].sum(axis=1)
-    shuffled = small[np.argsort(order[small], kind="stable")]
-    candidates: Iterator[int] = iter(shuffled[: len(groups) - 1])  # Training gets at least one.
+    largest = max(np.sort(sizes[sizes > 0])[(groups - 1) // 2], min(len(pairs) // 200, 50))
+    small = (sizes > 0) & (sizes <= largest)
+    shuffled = order.argsort(kind="stable").astype(np.int32)
+    shuffled = shuffled[small[shuffled]]
+    candidates: Iterator[int] = iter(shuffled[: groups - 1])  # Training gets at least one.
 
-    chosen: dict[int, str] = {}  # by index into `groups`
+    chosen: dict[int, str] = {}  # by each group's first pair
     for split in held_out:
         most, share = _QUOTAS[split]
         quota, taken = min(most, max(1, int(share * sizes[small].sum()))), 0
@@ -62,22 +64,24 @@ def seeded_split(
                 break
 
     if seen is not None:
-        pair_is_seen = seen.contains(chain.from_iterable(pairs)).reshape(-1, 2).any(axis=1)
-        is_seen = np.isin(groups, group_of[pair_is_seen])
+        is_seen = np.zeros(len(pairs), bool)
+        is_seen[group_of[seen.in_pairs(pairs, progress)]] = True
         missing: Counter[str] = Counter()
         for group in [group for group in chosen if is_seen[group]]:
             missing[chosen.pop(group)] += sizes[group]
         for candidate in candidates:
+            if not any(missing.values()):
+                break
             split = _REPLACES[int(order[candidate]) % len(_REPLACES)]
             if not is_seen[candidate] and sizes[candidate] <= missing[split]:
                 chosen[candidate] = split
                 missing[split] -= sizes[candidate]
 
-    split_of = {int(groups[group]): split for group, split in chosen.items()}
-    splits: dict[str, list[Pair]] = defaultdict(list)
-    for pair, first in zip(pairs, group_of, strict=True):
-        splits[split_of.get(first, "train")].append(pair)
-    return splits
+    names = "train", *held_out
+    split_of = np.zeros(len(pairs), np.int8)
+    split_of[list(chosen)] = list(map(names.index, chosen.values()))
+    split_of = split_of[group_of]
+    return {name: take(pairs, split_of == index) for index, name in enumerate(names)}
 
 
 def holding_out_unseen(corpus: Corpus, seen: SeenSentences, progress: Progress) -> Corpus:
@@ -92,21 +96,17 @@ def holding_out_unseen(corpus: Corpus, seen: SeenSentences, progress: Progress) 
     return replace(corpus, train=splits["train"], dev=splits["dev"], test=test)
 
 
-def _sentence_hashes(pairs: Sequence[Pair], progress: Progress) -> NDArray[np.uint64]:
+def _sentence_hashes(pairs: Sequence[Pair]) -> NDArray[np.uint64]:
     """A number for each side of each pair, equal where only case and punctuation differ."""
-    digests = bytearray()
-    for index, pair in enumerate(pairs):
-        if index % 10_000 == 9_999:
-            progress("Splitting", index, len(pairs))
-        for sentence in pair:
-            letters = _NOT_LETTERS.sub("", sentence.casefold())
-            digests += blake2b(letters.encode(), digest_size=8, salt=_SEED).digest()
-    return np.frombuffer(digests, dtype="<u8").reshape(-1, 2)
+    folded = map(str.casefold, chain.from_iterable(pairs))
+    letters = (only_letters(sentence, _NOT_LETTERS.sub) for sentence in folded)
+    return hashes_of(letters, _SEED).reshape(-1, 2)
 
 
-def _groups(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+def _groups(hashes: NDArray[np.uint64]) -> NDArray[np.int32]:
     """For each pair, the index of the first pair in its group (by union-find)."""
-    parent = array("q", range(len(hashes)))
+    parents = np.arange(len(hashes), dtype=np.int32)
+    parent = parents.data  # quicker to index
 
     def root(index: int) -> int:
         while parent[index] != index:
@@ -114,10 +114,10 @@ def _groups(hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
             index = parent[index]
         return index
 
-    order = np.argsort(hashes, axis=None)
-    in_order = hashes.ravel()[order]
-    repeats = np.flatnonzero(in_order[1:] == in_order[:-1])
-    for one, other in zip(order[repeats] // 2, order[repeats + 1] // 2, strict=True):
-        first, second = sorted((root(one), root(other)))
-        parent[second] = first
-    return np.fromiter(map(root, range(len(parent))), dtype=np.int64, count=len(parent))
+    for sentences in repeats(hashes.ravel()):
+        for one, other in zip(*(sentences // 2).tolist(), strict=True):
+            first, second = sorted((root(one), root(other)))
+            parent[second] = first
+    while ((grandparents := parents[parents]) != parents).any():
+        parents = grandparents
+    return parents

@@ -22,7 +22,7 @@ _LEFTOVERS = {
 
 
 def notes_on_text(name: str, pairs: Sequence[Pair], languages: Pair) -> list[str]:
-    sample = pairs[:: len(pairs) // _SAMPLE_PAIRS + 1]
+    sample = list(pairs[:: len(pairs) // _SAMPLE_PAIRS + 1])
     notes = []
     for pattern, (what, remedy) in _LEFTOVERS.items():
         search = re.compile(pattern).search

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from engine.config.schema import DataConfig
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.corpus.mixture import load_mixture
+from engine.corpus.store import joined
 from engine.errors import UserError
 from engine.model.file import Metadata, ModelFile
 from engine.runs.registry import find_weights
@@ -119,7 +120,7 @@ class _CommonText:
     def add_corpus(self, data: DataConfig) -> None:
         corpora, _ = load_mixture(replace(data, dev=[]))
         vocabularies = self._tokenizer.source, self._tokenizer.target
-        sides = distinct_sentences(sample_of([pair for corpus in corpora for pair in corpus.train]))
+        sides = distinct_sentences(sample_of(joined([corpus.train for corpus in corpora])))
         for vocabulary, sentences in zip(vocabularies, sides, strict=True):
             assert not isinstance(vocabulary, PublishedVocabulary)
             if isinstance(vocabulary, Subwords):

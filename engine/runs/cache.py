@@ -4,17 +4,19 @@ An entry holds a link to each of its runs. Whatever is removed is made again whe
 """
 
 import hashlib
+import shutil
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.corpus.files import hashes_folder
 from engine.errors import UserError
 from engine.importers.cache import remove_copies
 from engine.runs.folder import Run
 from engine.system.cache import entries, remove_if, size_of, using
 
-CACHE_LIMIT = 4 * 10**9  # bytes; 5 million pairs take 1.3 GB
+CACHE_LIMIT = 20 * 10**9  # bytes; 5 million pairs of 25 words take about 0.8 GB
 
 
 class CacheEntry(NamedTuple):
@@ -51,6 +53,8 @@ def prune_cache(limit: int = CACHE_LIMIT) -> None:
     The entries of live runs always stay.
     """
     remove_copies()
+    if limit == 0:
+        shutil.rmtree(hashes_folder(), ignore_errors=True)
     found = cache_entries()
     total = sum(entry.size for entry in found)
     found.sort(key=lambda entry: not entry.runs)

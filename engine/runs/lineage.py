@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import get_args
 
 from engine.batching.dataset import DevSet
-from engine.batching.token_cache import CachedCorpus, short_pairs
+from engine.batching.preparation import short_pairs
+from engine.batching.token_cache import CachedCorpus
 from engine.config.schema import Config, DataConfig
 from engine.corpus import Pair, load_corpus
 from engine.corpus.downloads import DOWNLOADS, missing_files
+from engine.corpus.filtering import is_duplicate
 from engine.corpus.mixture import load_mixture, mixture_fingerprint
 from engine.corpus.seen import SEEN_FILE, SeenSentences
 from engine.corpus.splitting import seeded_split
+from engine.corpus.store import take, target_bytes
 from engine.errors import UserError
 from engine.importers.cache import is_published
 from engine.progress import Progress, silent
@@ -41,7 +44,7 @@ def seen_by_run(run: Run, progress: Progress = silent) -> SeenSentences:
     seen = SeenSentences.unknown()
     with suppress(UserError):
         if pairs := format_1_training_pairs(run, Config.of(run.settings()).data, progress):
-            seen = SeenSentences.of(pairs)
+            seen = SeenSentences.of(pairs, progress)
     if init := run.settings().get("init"):
         seen |= SeenSentences.load(run.inherited_file) or _from_parent(run, init, progress)
     return seen
@@ -82,11 +85,12 @@ def format_1_training_pairs(
         return []
     (corpus, *_), _ = load_mixture(config, progress)
     # Those runs also trained on the pairs that were in their dev and test files.
-    pairs: Sequence[Pair] = list(dict.fromkeys(corpus.lines.get("train", ())))
+    lines = corpus.lines.get("train", ())
+    pairs = take(lines, ~is_duplicate(lines, progress))
     if pairs and corpus.report.seeded_splits:
         pairs = seeded_split(pairs, corpus.report.seeded_splits, progress)["train"]
-    pairs = short_pairs(pairs, config.max_words)
-    size = len(pairs), sum(len(target.encode()) for _, target in pairs)
+    pairs = short_pairs(pairs, config.max_words, progress)
+    size = len(pairs), target_bytes(pairs)
     # They took every code page for Windows-1252, which changes letters but not sizes.
     encodings = re.split(", | and ", corpus.report.encoding)
     misread = not config.encoding and not all(map(_FORMAT_1_ENCODINGS.match, encodings))

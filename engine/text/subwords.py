@@ -1,7 +1,7 @@
 """Subword pieces by SentencePiece: any text at all can be spelled, and comes back unchanged."""
 
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Sequence
 from functools import cached_property
 from importlib import import_module
@@ -24,13 +24,15 @@ class Subwords(Struct, frozen=True, dict=True, tag="subwords"):
     has_rare_words: bool = True  # until `without` or `hiding` has taken them out
 
     @classmethod
-    def learn(cls, sentences: Sequence[str], size: int, split_digits: bool = False) -> "Subwords":
-        alphabet = len(set("".join(sentences)))
+    def learn(cls, texts: Iterable[str], size: int, split_digits: bool = False) -> "Subwords":
+        counts = Counter(texts)  # they may be counted already
+        alphabet = len({" ", *"".join(counts)})
         # Chinese alone can have more characters than the usual vocabulary has pieces.
         size = max(size, len(SPECIAL_TOKENS) + _BYTES + min(alphabet, _LARGEST_ALPHABET) * 3 // 2)
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(sentences),
+            sentence_iterator=(f"{text}\t{count}" for text, count in counts.items()),
+            input_format="tsv",
             model_writer=model,
             model_type="bpe",
             vocab_size=size,

@@ -2,8 +2,10 @@
 
 import itertools
 import random
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import regex
 from icu4py.breakers import WordBreaker
@@ -12,6 +14,8 @@ from msgspec.structs import replace
 
 from engine.config.schema import DataConfig
 from engine.corpus.cleaning import sentence_key
+from engine.corpus.records import Pair
+from engine.corpus.store import characters_in
 from engine.text.published import OPUS_TAG, PublishedVocabulary
 from engine.text.special_tokens import END
 from engine.text.subwords import Subwords, index_sentences
@@ -27,6 +31,30 @@ _INSIDE_UNSPACED = regex.compile(rf"(?<={UNSPACED.pattern})(?={UNSPACED.pattern}
 _COMBINING = regex.compile(r"\p{M}")
 
 
+class Survey(NamedTuple):
+    """What a sample of pairs shows, from which subwords of any number are soon learned."""
+
+    word_counts: Counter[str]
+    sides: list[dict[str, list[int]]]  # as `index_sentences` gives them
+    truecaser: Truecaser
+    most_words: int  # of any source
+    length_ratio: float
+
+    @classmethod
+    def of(cls, sample: Sequence[Pair]) -> "Survey":
+        sources = [plain(source) for source, _ in sample]
+        targets = [composed(target) for _, target in sample]
+        is_new = _are_distinct(sample)
+        distinct = [list(itertools.compress(side, is_new)) for side in (sources, targets)]
+        return cls(
+            Counter(itertools.chain.from_iterable(map(str.split, sources + targets))),
+            list(map(index_sentences, distinct)),
+            Truecaser.learn(distinct[0], _WELL_LEARNED),
+            max(source.count(" ") + 1 for source in distinct[0]),
+            round(sum(map(len, targets)) / sum(map(len, sources)), 2),
+        )
+
+
 class Tokenizer(Struct, frozen=True):
     source: Vocabulary
     separate_target: Vocabulary | None  # None when the languages share one vocabulary
@@ -39,37 +67,34 @@ class Tokenizer(Struct, frozen=True):
     target_prefix: list[int] = []
 
     @classmethod
-    def learn(cls, pairs: Sequence[tuple[str, str]], config: DataConfig) -> "Tokenizer":
-        sample = sample_of(pairs)
-        sources = [plain(source) for source, _ in sample]
-        if config.tokens != "subwords":
-            distinct = distinct_sentences(sample)
-            options = config.min_count, config.tokens == "words"
-            return cls(
-                WholeWords.learn([plain(source) for source, _ in pairs], distinct[0], *options),
-                WholeWords.learn([composed(target) for _, target in pairs], distinct[1], *options),
-                Truecaser.learn(distinct[0]),
-                normalises_targets=True,
-            )
-        targets = [composed(target) for _, target in sample]
-        with ThreadPoolExecutor(1) as pool:  # SentencePiece works outside the GIL
-            options = config.vocab_size, config.augment  # a number is copied digit by digit
-            learning = pool.submit(Subwords.learn, sources + targets, *options)
-            distinct = distinct_sentences(sample)
-            truecaser = Truecaser.learn(distinct[0], _WELL_LEARNED if config.augment else 1)
-            sides = list(map(index_sentences, distinct))
-        # Given room, BPE learns one-off words whole, and they would leave in every export.
-        subwords = learning.result()
-        common = {piece for side in sides for piece in subwords.common_pieces(side)}
-        subwords = subwords.without(subwords.rare_ids(common))
-        ratio = round(sum(map(len, targets)) / sum(map(len, sources)), 2)
+    def learn(cls, pairs: Sequence[Pair], config: DataConfig) -> "Tokenizer":
+        if config.tokens == "subwords":
+            return cls.of_subwords(Survey.of(sample_of(pairs)), config)
+        distinct = distinct_sentences(sample_of(pairs))
+        options = config.min_count, config.tokens == "words"
         return cls(
-            subwords,
+            WholeWords.learn(_Column(pairs, 0, plain), distinct[0], *options),
+            WholeWords.learn(_Column(pairs, 1, composed), distinct[1], *options),
+            Truecaser.learn(distinct[0]),
+            normalises_targets=True,
+        )
+
+    @classmethod
+    def of_subwords(cls, survey: Survey, config: DataConfig) -> "Tokenizer":
+        split_digits = config.augment  # a number is copied digit by digit
+        subwords = Subwords.learn(survey.word_counts, config.vocab_size, split_digits)
+        # Given room, BPE learns one-off words whole, and they would leave in every export.
+        common = {piece for side in survey.sides for piece in subwords.common_pieces(side)}
+        truecaser = survey.truecaser
+        if not config.augment and survey.most_words > (truecaser.most_words or 0):
+            truecaser = replace(truecaser, most_words=survey.most_words)
+        return cls(
+            subwords.without(subwords.rare_ids(common)),
             None,
             truecaser,
             normalises_targets=True,
             augmented=config.augment,
-            length_ratio=ratio,
+            length_ratio=survey.length_ratio,
         )
 
     def added_to(self, earlier: "Tokenizer") -> "Tokenizer":
@@ -123,6 +148,24 @@ class Tokenizer(Struct, frozen=True):
         return [[*self.target_prefix, *ids, END] for ids in self.target.encode(texts)]
 
 
+@dataclass(frozen=True)
+class _Column(Sequence[str]):
+    """One side of a corpus, normalised as it is read, since all of it may not fit in memory."""
+
+    pairs: Sequence[Pair]
+    side: int
+    normalised: Callable[[str], str]
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __iter__(self) -> Iterator[str]:
+        return (self.normalised(pair[self.side]) for pair in self.pairs)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.normalised(self.pairs[index][self.side])
+
+
 def words_of(vocabulary: Vocabulary, ids: Sequence[int]) -> tuple[list[str], list[list[int]]]:
     """The words that these tokens spell, and the indices of the tokens in each word.
 
@@ -149,24 +192,27 @@ def words_of(vocabulary: Vocabulary, ids: Sequence[int]) -> tuple[list[str], lis
     ]
 
 
-def distinct_sentences(pairs: Sequence[tuple[str, str]]) -> tuple[list[str], list[str]]:
+def distinct_sentences(pairs: Sequence[Pair]) -> tuple[list[str], list[str]]:
     """The sources and targets in which a word is counted, to tell whether it is rare.
 
     A pair is left out if either side has come before, in any case or punctuation.
     """
+    kept = list(itertools.compress(pairs, _are_distinct(pairs)))
+    return [plain(source) for source, _ in kept], [composed(target) for _, target in kept]
+
+
+def _are_distinct(pairs: Sequence[Pair]) -> list[bool]:
     met: set[str] = set()
-    sources, targets = [], []
+    is_new = []
     for source, target in pairs:
         keys = sentence_key(source), sentence_key(target)
-        if met.isdisjoint(keys):
-            sources.append(plain(source))
-            targets.append(composed(target))
+        is_new.append(met.isdisjoint(keys))
         met.update(keys)
-    return sources, targets
+    return is_new
 
 
-def sample_of(pairs: Sequence[tuple[str, str]]) -> Sequence[tuple[str, str]]:
-    characters = sum(len(source) + len(target) for source, target in pairs)
+def sample_of(pairs: Sequence[Pair]) -> Sequence[Pair]:
+    characters = characters_in(pairs)
     if characters <= _ENOUGH_CHARACTERS:
         return pairs
     return random.Random(0).sample(pairs, len(pairs) * _ENOUGH_CHARACTERS // characters)

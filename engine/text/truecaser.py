@@ -9,10 +9,12 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from functools import cached_property
 
+import numpy as np
 import regex
 from msgspec import Struct
 from msgspec.structs import replace
 
+from engine.text.numbered_words import NumberedWords
 from engine.text.sentences import STOP
 from engine.text.words import (
     COMMON,
@@ -63,19 +65,18 @@ class Truecaser(Struct, frozen=True, dict=True):
         """`most_words` is this quantile of the sentences' lengths."""
         sentences = [sentence for sentence in dict.fromkeys(sentences) if sentence]
         turkic = is_turkic(sentences)
-        split = [cased_words(sentence) for sentence in sentences]
-        inner = Counter(word for words in split for word in words[1:])
-        lowered = {word: lower(word, turkic) for word in {w for words in split for w in words}}
-        seen = Counter(word for words in split for word in {lowered[w] for w in words})
+        cased = NumberedWords.of(sentences).replaced(cased_words)
+        lowered = cased.replaced(lambda word: [lower(word, turkic)])
+        inner, seen = cased.counts(~cased.is_first()), lowered.once_a_sentence().counts()
         spellings = {
-            lowered[word]: word
+            lower(word, turkic): word
             for word, count in reversed(inner.most_common())
-            if count >= _NEARLY_ALWAYS * (count + inner[lowered[word]])
+            if count >= _NEARLY_ALWAYS * (count + inner[lower(word, turkic)])
         }
         common = [word for word, count in seen.most_common(_MOST_WORDS_KEPT) if count >= COMMON]
         also_names = [w for w in common if 5 * inner[capitalised(w, turkic)] - 5 > inner[w] > 0]
 
-        openings = [" ".join(lowered[word] for word in words[:2]) for words in split]
+        openings = _openings(lowered, len(sentences))
         totals, endings = Counter(openings), [sentence[-1] for sentence in sentences]
         questions = {
             opening: mark
@@ -193,3 +194,13 @@ class Truecaser(Struct, frozen=True, dict=True):
             return "?"
         opening = lower(" ".join(words[:2]), self.turkic)
         return self.questions.get(opening, self._stop) if words[1:] else self._stop
+
+
+def _openings(text: NumberedWords, sentences: int) -> list[str]:
+    """The first two words of each sentence."""
+    words, is_first = np.array(text.words, object), text.is_first()
+    is_second = np.roll(is_first, 1) & ~is_first
+    openings = np.full(sentences, "", object)
+    openings[text.sentences[is_first]] = words[text.ids[is_first]]
+    openings[text.sentences[is_second]] += (" " + words)[text.ids[is_second]]
+    return list(openings)

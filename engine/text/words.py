@@ -20,7 +20,10 @@ _LETTERS_OR_MARK = regex.compile(rf"{_LETTERS}|(?=\S)\X")
 
 def composed(text: str) -> str:
     """Single spaces, and one encoding for each accented letter."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    text = unicodedata.normalize("NFC", text)
+    if text.isprintable() and "  " not in text:  # no other kind of space is printable
+        return text.strip()
+    return " ".join(text.split())
 
 
 def plain(text: str) -> str:

@@ -6,6 +6,7 @@ import torch
 from msgspec.structs import asdict, replace
 
 from engine.batching.dataset import Dataset
+from engine.batching.preparation import HeadStart
 from engine.batching.token_cache import CachedCorpus
 from engine.config.parsing import merged
 from engine.config.presets import fitted, with_preset
@@ -89,7 +90,11 @@ class Plan:
 
 
 def make_plan(
-    settings: Settings, progress: Progress = silent, sharing: int = 1, run: Run | None = None
+    settings: Settings,
+    progress: Progress = silent,
+    sharing: int = 1,
+    run: Run | None = None,
+    head_start: HeadStart | None = None,
 ) -> tuple[Plan, CachedCorpus]:
     """`sharing` counts the runs that will use this machine's cores, this one included.
 
@@ -103,7 +108,7 @@ def make_plan(
     asked = Config.of(with_preset(settings))
     ranks = own_rank_info()
     hardware = resolve_hardware(asked.hardware, sharing * ranks.local_world_size)
-    corpus = CachedCorpus(asked.data, progress, inherited)
+    corpus = CachedCorpus(asked.data, progress, inherited, head_start)
     if run:
         keep_cached(corpus.folder, run)
     facts = corpus.facts()
@@ -139,7 +144,9 @@ def _code(config: Config, run: Run | None) -> str:
     return read_code(run.code_file if run else config.model.parts)
 
 
-def plan_for_run(writer: RunWriter, progress: Progress) -> tuple[Plan, CachedCorpus]:
+def plan_for_run(
+    writer: RunWriter, progress: Progress, head_start: HeadStart | None = None
+) -> tuple[Plan, CachedCorpus]:
     """A new run's plan, written into its folder, or the plan that is there already."""
     run = writer.run
     checkpoint = _checkpoint(run)
@@ -153,7 +160,7 @@ def plan_for_run(writer: RunWriter, progress: Progress) -> tuple[Plan, CachedCor
             plan = dataclasses.replace(plan, facts=facts)  # an upgrade has changed what is left out
     else:
         settings = run.settings() | {"device": reserve_device(writer)}
-        plan, corpus = make_plan(settings, progress, runs_sharing_cores(run), run)
+        plan, corpus = make_plan(settings, progress, runs_sharing_cores(run), run, head_start)
         seen = plan.inherited or SeenSentences.of([])
     seen |= corpus.training_sentences()
 

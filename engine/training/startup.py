@@ -1,15 +1,16 @@
 """From a run's folder to the training loop, on rank 0 and on any other rank."""
 
+import ctypes
 from collections.abc import Callable
 
-import msgspec
 import torch
 
-from engine.batching.dataset import Dataset, DevSet
+from engine.batching.dataset import Dataset
+from engine.batching.preparation import HeadStart
 from engine.errors import UserError
 from engine.model.file import TRAINER
 from engine.model.own_parts import mistakes_shown
-from engine.progress import Progress
+from engine.progress import Progress, with_time_left
 from engine.runs.lineage import parents_dev_sets
 from engine.runs.writer import RunWriter
 from engine.system.hardware import choose_device, configure_process
@@ -25,10 +26,13 @@ class StoppedWhilePreparing(Exception):
     pass
 
 
-def train_on_main_rank(writer: RunWriter, ranks: RankInfo, signalled: Callable[[], bool]) -> None:
+def train_on_main_rank(
+    writer: RunWriter, ranks: RankInfo, signalled: Callable[[], bool], head_start: HeadStart | None
+) -> None:
     def stop_requested() -> bool:
         return signalled() or writer.run.request() == "stop"
 
+    @with_time_left
     def progress(task: str, done: int, total: int | None) -> None:
         if stop_requested():
             raise StoppedWhilePreparing
@@ -37,7 +41,7 @@ def train_on_main_rank(writer: RunWriter, ranks: RankInfo, signalled: Callable[[
     world = DistributedContext.join(ranks)
     try:
         with mistakes_shown(writer.run.settings().get("parts")):
-            _new_trainer(writer, world, progress).train(stop_requested)
+            _new_trainer(writer, world, progress, head_start).train(stop_requested)
     except StoppedWhilePreparing:
         writer.update(state="stopped", message="", progress=None)
         world.broadcast(None)
@@ -61,19 +65,27 @@ def train_on_other_rank(ranks: RankInfo) -> None:
     world.leave()
 
 
-def _new_trainer(writer: RunWriter, world: DistributedContext, progress: Progress) -> Trainer:
+def _new_trainer(
+    writer: RunWriter, world: DistributedContext, progress: Progress, head_start: HeadStart | None
+) -> Trainer:
     """The plan holds a checkpoint's copy of the weights, and is freed on return."""
-    plan, corpus = plan_for_run(writer, progress)
+    plan, corpus = plan_for_run(writer, progress, head_start)
     dataset = corpus.dataset(plan.tokenizer, plan.config.data.max_length)
-    # A large corpus's text takes more memory than all the rest. The dev pairs lie scattered
-    # through it and would keep every page in use, so only a copy of them is kept.
-    packed_dev = msgspec.msgpack.encode(corpus.dev_sets())
-    del corpus
-    dev = msgspec.msgpack.decode(packed_dev, type=list[DevSet])
+    dev = corpus.dev_sets()
+    del corpus  # and its text with it
+    if head_start:
+        head_start.close()
+    _hand_back_freed_memory()
     if plan.config.training.init:
         dev += parents_dev_sets(plan.config.training.init, dev, progress)
     progress("Building the model", 0, None)
     return Trainer(writer, plan, _new_step(world.broadcast(plan), dataset, world), dev)
+
+
+def _hand_back_freed_memory() -> None:
+    """glibc would keep what learning the vocabulary took, in pieces too small for tensors."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 def _new_step(plan: Plan, dataset: Dataset, world: DistributedContext) -> TrainStep:

@@ -12,7 +12,10 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from engine.config.presets import with_preset
+from engine.config.schema import Config
 from engine.errors import UserError
 from engine.runs import locks
 from engine.runs.folder import Run
@@ -25,6 +28,9 @@ from engine.training.ranks import (
     own_rank_info,
     start_ranks,
 )
+
+if TYPE_CHECKING:
+    from engine.batching.preparation import HeadStart
 
 _CANNOT_WRITE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES
 
@@ -43,9 +49,11 @@ def work(run: Run, lock: int, on_status: OnStatus | None = None) -> Status:
                 _swap_for_launcher_lock(writer, held)
                 _supervise(writer, len(devices), told_to_stop)
             else:
+                if head_start := _head_start(run):
+                    held.callback(head_start.close)
                 from engine.training.startup import train_on_main_rank
 
-                train_on_main_rank(writer, ranks, told_to_stop)
+                train_on_main_rank(writer, ranks, told_to_stop, head_start)
     return run.status()
 
 
@@ -62,6 +70,16 @@ def work_as_other_rank(ranks: RankInfo) -> None:
             if explained := communication_error(error):
                 raise explained from error
             raise
+
+
+def _head_start(run: Run) -> "HeadStart | None":
+    """Only for a new model: what any other needs of its corpus depends on its weights' file."""
+    from engine.batching.token_cache import head_start_on
+
+    settings = run.settings()
+    if settings.get("init") or run.config_file.exists():
+        return None
+    return head_start_on(Config.of(with_preset(settings)).data)
 
 
 def _swap_for_launcher_lock(writer: RunWriter, held: ExitStack) -> None:

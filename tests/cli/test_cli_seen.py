@@ -146,7 +146,7 @@ def test_a_resumed_run_is_told_when_an_upgrade_leaves_more_pairs_out(
     data = write(tmp_path / "given" / "dev.tsv", cats(range(35, 45))).parent
     with monkeypatch.context() as before:
         before.setenv("ATTENTUI_CACHE", str(tmp_path / "old cache"))
-        before.setattr("engine.corpus.cleaning.sentence_key", lambda _: object())  # no two alike
+        before.setattr("engine.corpus.filtering.sentence_key", lambda _: object())  # no two alike
         assert "40 pairs" in train("--name", "a", "--data", data).out
     result = attentui("resume", "a", "--steps", 1)
     assert "35 pairs" in result.out

@@ -7,15 +7,16 @@ import sys
 
 import pytest
 
+# It counts two workers, whatever the number of cores.
 LOAD = """
 import json, sys, psutil
 from engine.corpus import load_corpus
 process, tasks, peak = psutil.Process(), set(), 0
 def progress(task, done, total):
     global peak
-    assert done <= total
-    tasks.add(task)
-    peak = max(peak, process.memory_info().rss)
+    assert total is None or done <= total
+    tasks.update([task] if total else [])
+    peak = max(peak, sum(p.memory_info().rss for p in [process, *process.children()[:2]]))
 corpus = load_corpus(sys.argv[1], progress=progress)
 progress("Done", 1, 1)
 print(json.dumps([len(corpus.pairs), len(corpus.dev), len(corpus.test), sorted(tasks), peak]))
@@ -23,7 +24,7 @@ print(json.dumps([len(corpus.pairs), len(corpus.dev), len(corpus.test), sorted(t
 
 
 @pytest.mark.parametrize(
-    ("count", "megabytes"), [(25_000, 150), pytest.param(1_200_000, 800, marks=pytest.mark.slow)]
+    ("count", "megabytes"), [(25_000, 150), pytest.param(1_200_000, 350, marks=pytest.mark.slow)]
 )
 def test_a_large_corpus_loads_with_progress_in_bounded_memory(tmp_path, count, megabytes):
     chance = random.Random(0)
@@ -34,5 +35,10 @@ def test_a_large_corpus_loads_with_progress_in_bounded_memory(tmp_path, count, m
             print(*sides, sep="\t", file=file)
     printed = subprocess.check_output([sys.executable, "-c", LOAD, tmp_path / "big.tsv"])
     *facts, peak = json.loads(printed)
-    assert facts == [count, 1000, 2000, ["Done", "Reading big.tsv", "Splitting"]]
+    assert facts == [
+        count,
+        1000,
+        2000,
+        ["Done", "Finding duplicates", "Reading big.tsv", "Splitting"],
+    ]
     assert peak < megabytes * 10**6

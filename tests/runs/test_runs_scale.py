@@ -4,12 +4,14 @@ import json
 import random
 import resource
 import sys
-import time
 
+import psutil
 import pytest
 from run_helpers import exit_code, spawn, train
 
 from engine.runs import create_run
+
+ON_ONE_CORE = {"device": "cpu", "threads": 1}
 
 
 def write_large_corpus(path, pairs):
@@ -26,21 +28,27 @@ def write_large_corpus(path, pairs):
 
 
 def train_and_measure(run):
-    statuses = []
-    train(run, statuses.append)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
+    statuses, process, sizes = [], psutil.Process(), []
+
+    def note(status):
+        statuses.append(status)
+        family = [process, *process.children()[:2]]  # two workers, whatever the number of cores
+        sizes.append(sum(each.memory_info().rss for each in family))
+
+    train(run, note)
+    alone = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     measured = {
-        "peak_bytes": peak,
-        "cpu_seconds": time.process_time(),
+        "peak_bytes": max(*sizes, alone * (1 if sys.platform == "darwin" else 1024)),
+        "cpu_seconds": sum(process.cpu_times()[:4]),
+        "left_running": len(process.children()),
         "tasks": [status.message for status in statuses if status.state == "preparing"],
-        "shares": [status.progress for status in statuses if status.message == "Tokenizing"],
+        "shares": [s.progress for s in statuses if s.message.startswith("Tokenizing")],
     }
     (run.path / "measured.json").write_text(json.dumps(measured))
 
 
 def start_on(data):
-    run = create_run({"data": data, "langs": "en-es", "preset": "quick", "steps": 1, "threads": 1})
+    run = create_run({"data": data, "langs": "en-es", "preset": "quick", "steps": 1} | ON_ONE_CORE)
     worker = spawn(train_and_measure, run)
     worker.join(3600)
     assert exit_code(worker) == 0
@@ -49,7 +57,7 @@ def start_on(data):
     return measured
 
 
-@pytest.mark.parametrize("pairs", [25_000, pytest.param(1_200_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("pairs", [25_000, pytest.param(2_000_000, marks=pytest.mark.slow)])
 def test_a_large_corpus_is_prepared_once_with_progress_and_in_bounded_memory(
     tmp_path, monkeypatch, pairs
 ):
@@ -60,4 +68,15 @@ def test_a_large_corpus_is_prepared_once_with_progress_and_in_bounded_memory(
     assert max(first["peak_bytes"], second["peak_bytes"]) < 1.5e9
     shares = first["shares"]
     assert shares == sorted(shares) and shares[-1] > 0.5
-    assert second["tasks"] == ["Building the model"]
+    assert second["tasks"] == ["Starting", "Building the model"]
+    assert not first["left_running"]
+
+
+@pytest.mark.slow
+def test_ten_times_the_pairs_take_about_the_same_memory(tmp_path, monkeypatch):
+    monkeypatch.setenv("ATTENTUI_CACHE", str(tmp_path))
+    usual, large = (
+        start_on(write_large_corpus(tmp_path / f"{pairs}.tsv", pairs))["peak_bytes"]
+        for pairs in (120_000, 1_200_000)
+    )
+    assert large < 1.25 * usual

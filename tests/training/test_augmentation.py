@@ -57,7 +57,7 @@ def batches(data, steps, seed=1, **settings):
     ],
 )
 def test_a_span_is_shared_if_both_sides_spell_it_alike_once(source, target, shared):
-    spans = list(shared_spans([(source, target)], Truecaser(["no"]), 0))
+    spans = list(shared_spans([(source, target)], Truecaser(["no"])))
     assert [" ".join(source.split())[s : s + n] for _, _, n, s, _ in spans] == shared
     assert [target[t : t + n] for _, _, n, _, t in spans] == shared
 

@@ -32,7 +32,7 @@ def inspect(
 
     with progress_bar() as progress:
         corpus = load_corpus(data, langs, encoding=encoding, columns=columns, progress=progress)
-    corpus = corpus if keep_junk else corpus.without_junk()
+        corpus = corpus if keep_junk else corpus.without_junk(progress)
     if pairs:
         for pair in corpus.pairs:
             say_json(pair)
@@ -49,13 +49,16 @@ def inspect(
         from tui.render.corpus_report import corpus_report
 
         console = Console()
-        console.print(corpus_report(corpus, ascii_only, console.width))
+        with progress_bar() as progress:
+            report = corpus_report(corpus, ascii_only, console.width, progress)
+        console.print(report)
 
 
 def _summary(corpus: "Corpus") -> dict[str, object]:
     from engine.corpus.lengths import length_histograms
 
-    source_lengths, target_lengths = length_histograms(corpus.pairs)
+    with progress_bar() as progress:
+        source_lengths, target_lengths = length_histograms(corpus.pairs, progress)
     return {
         "name": corpus.name,
         "source_language": corpus.source_language,

@@ -11,6 +11,7 @@ from engine.corpus.cleaning import MAX_SENTENCE_CHARACTERS
 from engine.corpus.facts import KEEPING_JUNK
 from engine.corpus.lengths import Histogram, length_histograms
 from engine.corpus.records import Junk, Reason
+from engine.progress import Progress, silent
 from tui.safe_text import printable
 
 _SAMPLES = 3
@@ -33,15 +34,18 @@ _REASONS = {
 }
 
 
-def corpus_report(corpus: Corpus, ascii_only: bool, width: int) -> RenderableType:
+def corpus_report(
+    corpus: Corpus, ascii_only: bool, width: int, progress: Progress = silent
+) -> RenderableType:
     languages = corpus.source_language, corpus.target_language
     arrow = " -> " if ascii_only else " → "
     title = f"{corpus.name}  {arrow.join(languages)}"
     side_by_side = width >= _SIDE_BY_SIDE_WIDTH
     chart_width = min(48, (width - 3) // 2 if side_by_side else width)
+    histograms = length_histograms(corpus.pairs, progress)
     charts = [
         _chart(histogram, language, "#" if ascii_only else "█", chart_width)
-        for histogram, language in zip(length_histograms(corpus.pairs), languages, strict=True)
+        for histogram, language in zip(histograms, languages, strict=True)
     ]
     return Group(
         _text(title, "bold"),

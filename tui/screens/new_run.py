@@ -25,6 +25,7 @@ from engine.corpus import load_corpus
 from engine.corpus.downloads import DOWNLOADS
 from engine.corpus.loading import BUILT_IN, DEMO
 from engine.errors import UserError
+from engine.progress import with_time_left
 from engine.runs import Run, create_run, delete, launch, sweep_control
 from engine.runs.grid import grid, parse_varied
 from engine.runs.sweeps import Sweep
@@ -176,6 +177,7 @@ class NewRunScreen(Dialog[Run | Sweep]):
         data, langs, encoding, columns = key
         worker, said = get_current_worker(), ""
 
+        @with_time_left
         def progress(task: str, done: int, total: int | None) -> None:
             nonlocal said
             if worker.is_cancelled:
@@ -185,8 +187,8 @@ class NewRunScreen(Dialog[Run | Sweep]):
 
         try:
             load = _generated if data == DEMO else partial(load_corpus, progress=progress)
-            corpus = load(data, langs, encoding=encoding, columns=columns)
-            report = corpus_report(corpus.without_junk(), canvas.ascii_only, canvas.width)
+            corpus = load(data, langs, encoding=encoding, columns=columns).without_junk(progress)
+            report = corpus_report(corpus, canvas.ascii_only, canvas.width, progress)
             outcome = partial(self._report.show, lambda canvas: canvas.rendered(report))
         except _Cancelled:
             return

@@ -102,6 +102,7 @@ def _parse_po(text: TextFile) -> Iterator[tuple[int, Any]]:
 def _parse_mo(file: File, encoding: str | None) -> Any:
     import polib
 
+    file.check_fits_memory()
     data = b"".join(file.blocks())
     with suppress(OSError, ValueError, LookupError, struct.error):
         if data.startswith(_MO_MAGIC):

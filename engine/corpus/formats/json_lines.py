@@ -127,6 +127,7 @@ def read_records(
 
 
 def _listed_records(text: TextFile) -> list[msgspec.Raw]:
+    text.file.check_fits_memory()
     try:
         document = "".join(text.chunks()).lstrip("\ufeff").strip()
         listed = document if document[0] == "[" else f"[{document}]"

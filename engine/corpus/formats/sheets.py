@@ -70,7 +70,7 @@ def _workbook(file: File) -> Iterator[Any]:
     with file.open_seekable() as stream:
         try:
             with zipfile.ZipFile(stream) as archive:
-                file.check_size(sum(entry.file_size for entry in archive.infolist()))
+                file.check_fits_memory(sum(entry.file_size for entry in archive.infolist()))
             with closing(load_workbook(stream, read_only=True, data_only=True)) as workbook:
                 yield workbook
         except (zipfile.BadZipFile, LookupError, SyntaxError, TypeError, ValueError):

@@ -146,6 +146,8 @@ def _find_header(sample: list[Record], options: Options) -> Record:
 
 def _quoted_by_a_spreadsheet(text: TextFile) -> bool:
     """Whether a TSV's quote marks all follow the rules of CSV. Otherwise they are text."""
+    if not any(b'"' in block for block in text.file.blocks()):  # Far quicker than by lines.
+        return False
     lines = filter(str.strip, text.lines())
     from_next_quote = dropwhile(lambda line: '"' not in line, lines)
     sample = "\n".join([*islice(lines, SAMPLE_ROWS), *islice(from_next_quote, SAMPLE_ROWS), ""])
