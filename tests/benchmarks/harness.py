@@ -26,6 +26,7 @@ class Bench:
     peers: Path
     minutes_factor: float
     program: Path | str = ATTENTUI
+    pairs: int = 5_000_000  # in the large corpus
 
     @property
     def tatoeba(self):

@@ -19,6 +19,7 @@ from host_work import host
 from interfaces import commands, workbench
 from loops import loops
 from published_speed import published
+from scale import scale
 from speed_tricks import tricks
 from training_speed import halving, quality, race, throughput, untuned
 
@@ -47,6 +48,7 @@ BENCHMARKS = {
         typing,
         copying,
         loops,
+        scale,
     )
 }
 
@@ -56,6 +58,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"of: {', '.join(BENCHMARKS)}")
     parser.add_argument("--corpora", type=Path, default=ROOT.parent / "shared/corpora")
     parser.add_argument("--peers", type=Path, default=ROOT / ".peers", help="their environments")
+    parser.add_argument("--pairs", type=int, default=Bench.pairs, help="for scale")
     asked = parser.parse_args()
     if unknown := set(asked.names) - set(BENCHMARKS):
         parser.error(f"no benchmark is named {unknown.pop()}")
@@ -68,7 +71,7 @@ def main():
         folders = asked.corpora.resolve(), Path(scratch), asked.peers.resolve()
         for name in asked.names or BENCHMARKS:
             print(f"\n{name}: {BENCHMARKS[name].__doc__}", flush=True)
-            BENCHMARKS[name](Bench(*folders, factor))
+            BENCHMARKS[name](Bench(*folders, factor, pairs=asked.pairs))
 
 
 if __name__ == "__main__":
