@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import Counter, defaultdict
 from itertools import product
 from random import Random
 
@@ -93,6 +94,12 @@ def translate(grammar):
         ("How many books do you have?", "¿Cuántos libros tienes?"),
         ("She's a teacher.", "Es profesora."),
         ("Good morning!", "¡Buenos días!"),
+        ("The dog chases the cat.", "El perro persigue al gato."),
+        ("The cat chases the dog.", "El gato persigue al perro."),
+        ("The black dog chases the white cat.", "El perro negro persigue al gato blanco."),
+        ("The doctor followed the tall girl.", "El médico siguió a la chica alta."),
+        ("I want a red car and a blue house.", "Quiero un coche rojo y una casa azul."),
+        ("The cow is not as big as the horse.", "La vaca no es tan grande como el caballo."),
     ],
 )
 def test_sentence_has_exactly_its_correct_translation(translate, english, spanish):
@@ -165,6 +172,16 @@ def test_text_is_cased_spaced_and_contracted_naturally(pairs):
         assert source.endswith("?") == target.endswith("?") == ("¿" in target)
         assert not re.search(r"(?i)\b(a el|de el|la agua|y h?i[^e]\w*|yo|tú)\b", target)
         assert not re.search(r"\b(a [aeio]|a um|an [^aeiou]|an uni|can not)", source)
+
+
+def test_word_order_often_decides_the_meaning(pairs):
+    """Counts the sentences whose words, in another order, have another translation."""
+    meanings = defaultdict(set)
+    bags = [frozenset(Counter(WORD.findall(pair.source.lower())).items()) for pair in pairs]
+    for bag, pair in zip(bags, pairs, strict=True):
+        if not pair.source.startswith(("Yesterday", "Last", "This morning", "Two days", "Please")):
+            meanings[bag].add(pair.target)
+    assert sum(len(meanings[bag]) > 1 for bag in bags) > 500
 
 
 def test_pairs_are_distinct_and_of_every_length_from_2_to_14(pairs):

@@ -25,7 +25,9 @@ from engine.progress import Progress, silent
 from engine.system.paths import demo_folder
 
 DEMO = "demo"
-BUILT_IN = (DEMO, *DOWNLOADS)
+FORMAT_1_DEMO = "demo-0.1"  # the grammar that "demo" stands for in runs of format 1
+OFFERED = (DEMO, *DOWNLOADS)
+BUILT_IN = (*OFFERED, FORMAT_1_DEMO)
 _PACKS_BY = 3  # as text usually does
 
 
@@ -47,8 +49,8 @@ def locate(data: str) -> str:
                 return str(path.parent.resolve() / path.name)  # A link keeps its own name.
             if path.exists():
                 raise UserError(f"{data} is a pipe or a device. Save the pairs in a file first.")
-    close = difflib.get_close_matches(data.lower(), BUILT_IN, n=1)
-    choices = f"Give a file, a folder, or one of {', '.join(BUILT_IN)}."
+    close = difflib.get_close_matches(data.lower(), OFFERED, n=1)
+    choices = f"Give a file, a folder, or one of {', '.join(OFFERED)}."
     raise UserError(
         f"Found no corpus '{data}'. {f'Did you mean {close[0]}?' if close else choices}"
     )
@@ -146,7 +148,7 @@ def _layout(data: str, options: Options, progress: Progress) -> Layout:
 def _grammar_folder(data: str) -> Path | None:
     """Where the grammar is, if DATA is generated rather than read."""
     if data in BUILT_IN:
-        return demo_folder() if data == DEMO else None
+        return None if data in DOWNLOADS else demo_folder().with_name(data)
     path = Path(locate(data))
     folder = path.parent if path.name in GRAMMAR_FILES and path.is_file() else path
     with explaining_failures(path):

@@ -25,6 +25,7 @@ from safetensors import SafetensorError, safe_open
 
 from engine.config.schema import Config
 from engine.corpus.facts import CorpusFacts
+from engine.corpus.loading import DEMO, FORMAT_1_DEMO
 from engine.errors import UserError
 from engine.system.files import replacing
 from engine.system.trust import CODE_FILE, read_code
@@ -152,6 +153,9 @@ def _metadata(file: Any, path: Path, with_trainer: bool) -> Metadata:
     if _checksums(file)["description"] != zlib.crc32(header["description"].encode()):
         raise ValueError("its checksums do not match")
     metadata = msgspec.json.decode(header["description"], type=Metadata)
+    if header["attentui_format"] == "1" and metadata.config.data.data == DEMO:
+        data = replace(metadata.config.data, data=FORMAT_1_DEMO)
+        metadata = replace(metadata, config=replace(metadata.config, data=data))
     if metadata.config.model.parts and not metadata.code:
         if not path.with_name(CODE_FILE).is_file():
             raise UserError(f"{path} needs its run's {CODE_FILE} beside it.")

@@ -167,7 +167,7 @@ def checked_changes(run: Run, changes: Settings) -> Settings:
         raise UserError(
             f"{run.name} has finished. Give it more with --minutes, --epochs or --steps."
         )
-    changes = with_corpora_located(changes)
+    changes = run.upgraded(with_corpora_located(changes))
     if "device" in changes or "devices" in changes:
         changes = AUTO_HARDWARE | changes
     settings = checked(merged(run.settings(), changes))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from engine.config.schema import Settings
 from engine.corpus.facts import CorpusFacts
+from engine.corpus.loading import DEMO, FORMAT_1_DEMO
 from engine.errors import UserError
 from engine.runs import locks
 from engine.runs.records import ENDINGS, Manifest, Status
@@ -93,7 +94,12 @@ class Run:
 
     def settings(self) -> Settings:
         """Every setting once the worker has resolved them; until then, those asked for."""
-        return read_json(self.config_file, Settings) or self.manifest().settings
+        return self.upgraded(read_json(self.config_file, Settings) or self.manifest().settings)
+
+    def upgraded(self, settings: Settings) -> Settings:
+        """A run of format 1 keeps the demo corpus that it began on."""
+        is_old = settings.get("data") == DEMO and self.manifest().format == 1
+        return settings | {"data": FORMAT_1_DEMO} if is_old else settings
 
     def corpus(self) -> CorpusFacts | None:
         return read_json(self.corpus_file, CorpusFacts)

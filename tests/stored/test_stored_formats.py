@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 import engine
+from engine.analysis.eval_sets import check_own_corpus, own_corpora
 from engine.export import export
 from engine.fast.pooled_dropout import PooledDropout
+from engine.model.file import ModelFile
 from engine.runs.history import HistoryReader
 
 SAVED = Path(__file__).with_name("format-1")
@@ -55,3 +57,18 @@ def test_a_finished_run_trains_on(saved, name, steps):
 def test_an_export_can_be_fine_tuned(saved):
     run = engine.train(saved / "pairs.tsv", init=str(saved / "export.safetensors"), steps=3)
     assert HistoryReader(run).read().loss[0] < 1.5
+
+
+def test_a_stopped_run_of_the_demo_resumes_on_the_grammar_that_it_began_on(tmp_path):
+    saved = shutil.copytree(SAVED.with_name("format-1-demo"), tmp_path / "saved")
+    expected = json.loads((saved / "expected.json").read_text(encoding="utf-8"))
+    run = engine.resume(saved / "stopped")
+    losses = HistoryReader(run).read().loss[expected["stopped_at"] :]
+    np.testing.assert_allclose(losses[:10], expected["losses_after_resume"], rtol=2e-3)
+    assert engine.resume(run.path, data="demo", steps=1).status().step == 121
+
+
+def test_a_model_of_the_demo_is_scored_on_the_grammar_that_it_learned():
+    model = ModelFile.load(SAVED.with_name("format-1-demo") / "stopped/last.safetensors").metadata
+    [corpus] = own_corpora(model)
+    assert not check_own_corpus("stopped", model, corpus.data)

@@ -23,7 +23,7 @@ from engine.config.presets import PRESET_NAMES, with_preset
 from engine.config.schema import Settings
 from engine.corpus import load_corpus
 from engine.corpus.downloads import DOWNLOADS
-from engine.corpus.loading import BUILT_IN, DEMO
+from engine.corpus.loading import DEMO, OFFERED
 from engine.errors import UserError
 from engine.progress import with_time_left
 from engine.runs import Run, create_run, delete, launch, sweep_control
@@ -55,7 +55,7 @@ class _CorpusSuggester(Suggester):
     async def get_suggestion(self, value: str) -> str | None:
         pattern = glob.escape(typed := os.path.expanduser(value)) + "*"  # noqa: PTH111
         paths = [value + path[len(typed) :] for path in sorted(glob.glob(pattern))]  # noqa: PTH207
-        return next((name for name in (*BUILT_IN, *paths) if name.startswith(value)), None)
+        return next((name for name in (*OFFERED, *paths) if name.startswith(value)), None)
 
 
 class NewRunScreen(Dialog[Run | Sweep]):
@@ -150,7 +150,7 @@ class NewRunScreen(Dialog[Run | Sweep]):
         form = {name: self._value(name) for name in ("data", "langs", "preset", "init")}
         form[self._value("unit")] = self._value("budget")
         if not form["data"]:
-            raise UserError(f"Name a corpus: {', '.join(BUILT_IN)}, a file or a folder.")
+            raise UserError(f"Name a corpus: {', '.join(OFFERED)}, a file or a folder.")
         given = {name: value for name, value in form.items() if value}
         return merged(given, from_assignments(self._value("set").split()))
 
