@@ -10,7 +10,6 @@ from engine.errors import UserError
 from engine.exercises.checker import Verdict
 from engine.exercises.folder import EXERCISES
 from engine.runs import Run, create_run
-from engine.runs.groups import numbered
 from engine.system.files import write_json
 
 # The textbook model, from random weights. Their code may make tensors of its own, on the CPU.
@@ -54,11 +53,11 @@ def create_own_run(
     if left := [name for name in EXERCISES if name not in sources]:
         more = f" and {len(left) - 1} more" * (len(left) > 1)
         raise UserError(f"A model of your own needs every exercise. Finish {left[0]}{more} first.")
-    [(name, _)] = numbered({"own": {}}, runs_dir)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "exercises.py")
         file.write_text(parts_file(sources), "utf-8")
-        run = create_run(merged(RECIPE, settings) | {"parts": str(file)}, name, runs_dir)
+        own = merged(RECIPE, settings) | {"parts": str(file)}
+        run = create_run(own, None, runs_dir, stem="own")
     manifest = run.manifest()
     manifest.settings["parts"] = file.name  # shown with the run, where a scratch path would puzzle
     write_json(run.manifest_file, manifest)
