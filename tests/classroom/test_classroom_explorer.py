@@ -5,6 +5,7 @@ import math
 import re
 import shutil
 import threading
+from dataclasses import replace
 
 import pytest
 from textual import events
@@ -15,8 +16,10 @@ from engine.decoding.translator import Translator
 from engine.decoding.xray import switched_off
 from engine.model.transformer import FeedForward
 from engine.runs import create_run
+from tui.render.canvas import Canvas
 from tui.screens import sentence
 from tui.screens.base import BACKGROUND
+from tui.screens.explorer.big_map import big_map
 from tui.screens.explorer.screen import ExplorerScreen
 
 SENTENCE = "I want the red book."
@@ -217,6 +220,17 @@ def test_two_models_stand_side_by_side(drive, model, untrained, tmp_path, monkey
         await driver.press("escape", "2", "space")
         await driver.choose("ctrl+o", "[b]deep")
         assert driver.screen.view.analysis.step == 7 and "off" not in driver.lines[2]
+
+    drive(ExplorerScreen, model, SENTENCE, script)
+
+
+def test_the_last_page_of_a_wide_map_is_full(drive, model):
+    async def script(driver):
+        view = driver.screen.view
+        count = len(view.map.columns)
+        for width in range(24, 60):
+            figure = big_map(replace(view, column=count - 1), Canvas(width, 20))
+            assert len({column for _, column in figure.spots}) > 1
 
     drive(ExplorerScreen, model, SENTENCE, script)
 

@@ -102,9 +102,10 @@ def _columns(view: MapView, room: int) -> tuple[range, list[str]]:
         if sum(_fitting(words)) <= room:
             return range(len(words)), words
     words = [label(word, min(10, room - 1)) for word in view.map.columns]
-    shown = next(
-        band for band in bands([w - 1 for w in _fitting(words)], room) if view.column in band
-    )
+    widths = _fitting(words)
+    shown = next(band for band in bands([w - 1 for w in widths], room) if view.column in band)
+    while shown.start and sum(widths[shown.start - 1 : shown.stop]) <= room:
+        shown = range(shown.start - 1, shown.stop)  # or the last page might have only </s>
     return shown, words[shown.start : shown.stop]
 
 
