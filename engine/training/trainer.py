@@ -76,10 +76,13 @@ class Trainer:
             raise
         if not self._save():
             raise self.divergence.error(self.checkpointer.saved_step)
+        remarks = []
         if self.state.annealing and self.budget.is_spent():
-            self.writer.say(self.budget.early_ending())
+            remarks.append(self.budget.early_ending())
         if self.state.best and self.state.best.step == 0 < self.state.step:
-            self.writer.say("No evaluation beat the starting model, so its weights are the best.")
+            remarks.append("No evaluation beat the starting model, so its weights are the best.")
+        if remarks:
+            self.writer.say(" ".join(remarks))
         self.logger.close(finished=self.budget.is_spent())
 
     def _score_starting_model(self, may_be_best: bool) -> None:

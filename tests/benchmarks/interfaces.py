@@ -181,7 +181,7 @@ def _speed(bench, wait):
 
 def _stop_runs(bench, but=None):
     for run in list_runs(bench.scratch / "runs"):
-        if run.pid() and run.name != but:
+        if run.status().live and run.name != but:
             bench.attentui("stop", run.name)
 
 

@@ -24,6 +24,15 @@ def opened(monkeypatch):
     return calls
 
 
+def test_a_fine_tune_prints_its_start_each_dev_set_and_why_it_stopped_early(train, trained):
+    stalling = "--set=lr=1e-9", "--set=patience=1", "--set=evaluate_steps=2", "--steps=50"
+    lines = train("--init", trained("preln").path, *stalling).lines
+    first = next(line for line in lines if line.startswith("step"))
+    assert first.startswith("step 0") and "not finite" not in first
+    assert "dev BLEU" in first and "demo (synthetic) (before)" in first
+    assert lines[-2].startswith("Stopped early.")
+
+
 def test_piped_training_prints_the_plan_the_evaluation_and_what_next(train, runs_dir):
     text = "\n".join(train("--name", "my run", "--arch", "fg").lines)
     for part in ("numbers.tsv, en-es", "FG, ", "d=32", "step 3/3", "dev BLEU", "--model 'my run'"):

@@ -49,6 +49,7 @@ class ProgressPrinter:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._previous = Status()
+        self._told = ""  # the last of the worker's messages that was passed on
         self._began = self._last_printed = time.monotonic()
 
     def follow(self, status: Status) -> None:
@@ -67,11 +68,11 @@ class ProgressPrinter:
             previous = status if status.step else previous
             if status.state != "failed" and status.plan:
                 self._print_plan(status)
-        elif status.live and status.message and status.message != previous.message:
-            warn(status.message)
+        elif status.live:
+            self._tell(status.message)
         if status.state == "paused" and previous.state != "paused":
             self._say(f"Paused at step {status.step}. Go on: attentui resume {address(self._run)}")
-        elif status.dev_step != previous.dev_step:
+        elif status.dev_step not in (None, previous.dev_step):
             self._say(progress_line(status, evaluated=True))
         elif status.step > previous.step and is_time_for_a_line(self._began, self._last_printed):
             self._last_printed = time.monotonic()
@@ -86,6 +87,8 @@ class ProgressPrinter:
             synthetic = " (synthetic corpus)" if corpus and corpus.synthetic else ""
             ending += f" Best dev BLEU {status.best_dev_bleu:.1f}{synthetic}."
         self._say(ending)
+        if status.message not in ("", self._told):  # such as why it stopped early
+            self._say(status.message)
         if status.state == "finished":
             self._say(f"Try it: attentui translate --model {address(self._run)}")
         else:
@@ -100,8 +103,12 @@ class ProgressPrinter:
         arch = "FG" if self._run.settings()["arch"] == "fg" else "PreLN"
         self._say(f"{arch}, {status.parameters:,} parameters, on {status.device}")
         self._say(status.plan)
-        if status.message:
-            warn(status.message)
+        self._tell(status.message)
+
+    def _tell(self, message: str) -> None:
+        if message and message != self._told:
+            warn(message)
+        self._told = message
 
     def _say(self, line: str) -> None:
         write_or_drop(sys.stdout, printable(line) + "\n")
@@ -110,7 +117,8 @@ class ProgressPrinter:
 def progress_line(status: Status, evaluated: bool) -> str:
     total = f"/{status.total_steps}" if status.total_steps else ""
     parts = [f"step {status.step}{total}", f"epoch {status.epoch:.1f}"]
-    parts.append("loss " + ("not finite" if status.loss is None else f"{status.loss:.3f}"))
+    if status.step:  # a fine-tune is scored before it has a loss
+        parts.append("loss " + ("not finite" if status.loss is None else f"{status.loss:.3f}"))
     if evaluated and status.dev_loss is not None:
         parts.append(f"dev loss {status.dev_loss:.3f}  dev BLEU {status.dev_bleu:.1f}")
         parts += [f"{name} {score.bleu:.1f}" for name, score in (status.dev_sets or {}).items()]
