@@ -266,7 +266,9 @@ class Workbench(App[None]):
         if not self.main.runs:
             raise UserError("Only a run has a past. Start one with /demo, or open one with /runs.")
         run = self.main.selected or self.main.runs[-1]
-        self._go_to(TimelineScreen(self.main.runs, run, self.monitor, self.plot_options, play))
+        typed = Question.parse(self._sentence()).text
+        services = self.monitor, self.models, self.plot_options
+        self._go_to(TimelineScreen(self.main.runs, run, *services, typed, play))
 
     do_replay = partialmethod(do_timeline, play=True)
 

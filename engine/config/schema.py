@@ -137,6 +137,7 @@ class TrainingConfig(Struct, frozen=True, kw_only=True):
     # The one dev score that decides. Runs of format 1 say "loss_or_bleu", which counts as "bleu".
     keep_best: Literal["bleu", "loss", "loss_or_bleu"] = "bleu"
     checkpoint_seconds: Positive | None = None  # 30, or more for a large model
+    snapshots: bool = False  # keeps a small model's earlier weights, for the timeline
     tensorboard: bool = False
 
 

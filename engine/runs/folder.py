@@ -84,6 +84,13 @@ class Run:
     def weights_file(self, which: Weights) -> Path:
         return self.path / f"{which}.safetensors"
 
+    def snapshot_file(self, step: int) -> Path:
+        return self.path / "snapshots" / f"{step}.safetensors"
+
+    def snapshot_steps(self) -> list[int]:
+        names = (path.stem for path in self.snapshot_file(0).parent.glob("*.safetensors"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
     def manifest(self) -> Manifest:
         if version := read_json(self.manifest_file, _Version):
             refuse_newer_format(version.format, f"The run {self.name}")

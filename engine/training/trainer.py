@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from engine.batching.dataset import DevSet
 from engine.errors import UserError
@@ -17,6 +18,7 @@ from engine.training.logger import Logger
 from engine.training.plan import Plan
 from engine.training.ranks import is_lost_rank
 from engine.training.step import TrainStep
+from engine.training.timeline import is_timeline_step, save_snapshot
 from engine.training.validation import Validator
 
 _LAYER_GRAD_NORM_STEPS = 50
@@ -42,6 +44,7 @@ class Trainer:
         self.validator = Validator(train_step, plan.metadata(0), dev, writer)
         self.checkpointer = Checkpointer(writer, plan.metadata(0), train_step, state)
         self.logger = Logger(writer, plan, train_step, state, self.budget)
+        self._metadata, self._snapshots = plan.metadata(0), plan.config.training.snapshots
         self._parent = plan.start.metadata if plan.start and not saved else None
 
     def train(self, stop_requested: Callable[[], bool]) -> None:
@@ -106,10 +109,17 @@ class Trainer:
         parameters = self.train_step.parameters.master
         validate = self.budget.evaluation_due(self.validator.cost, parameters)
         save, publish = self.checkpointer.save_due(), self.checkpointer.publish_due()
-        if not (validate or save or publish or self.logger.due()):
+        retranslate = is_timeline_step(step, dense=self._snapshots)
+        uses_weights = validate or save or publish or retranslate
+        if not (uses_weights or self.logger.due()):
             return
         self.divergence.watch(self.logger.collect())
-        healthy = (validate or save or publish) and self.divergence.weights_are_healthy()
+        healthy = uses_weights and self.divergence.weights_are_healthy()
+        if self._snapshots and (retranslate or self.budget.is_spent()) and healthy:
+            metadata = replace(self._metadata, step=step)
+            save_snapshot(self.writer.run, self.train_step.model, metadata)
+        if retranslate and not validate and healthy:
+            self.writer.add_pins(self.validator.retranslate_pins(step))
         if validate and healthy:
             self.logger.add_scores(self.validator.score(), self.validator.retranslate_pins(step))
             self.budget.count_evaluation()

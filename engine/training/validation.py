@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from engine.analysis.evaluation import greedy_bleu, mean_loss
+from engine.analysis.timeline import pin_records
 from engine.batching.dataset import DevSet
 from engine.corpus import Pair
 from engine.decoding.translator import Translator
@@ -64,14 +65,8 @@ class Validator:
         except UserError as error:  # someone's edit of pins.json is no reason to stop training
             self._writer.say(str(error))
             return []
-        pinned = []
         with self._eval_mode() as translator:
-            for translation in translator.translate_many(sentences, beam=1):
-                seen = translator.attention(translation)
-                rows = [[round(weight, 3) for weight in row] for row in seen.weights.tolist()]
-                source, text = translation.source, translation.text
-                pinned.append(PinRecord(step, source, text, seen.columns, seen.rows, rows))
-        return pinned
+            return pin_records(translator, sentences, step)
 
     @contextmanager
     def _eval_mode(self) -> Iterator[Translator]:

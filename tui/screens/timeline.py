@@ -1,17 +1,21 @@
-"""A run's past: step through its evaluations, or replay it, and watch the pinned maps sharpen."""
+"""A run's past: step through it, or replay it, and watch a sentence's map sharpen."""
 
-import time
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from typing import ClassVar
 
 from rich.text import Text
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from engine.runs import Run
+from engine.analysis.timeline import from_snapshot
+from engine.errors import UserError
+from engine.runs import PinRecord, Run
 from engine.runs.metrics import PLOTS
 from engine.runs.view import RunView
 from tui.render.canvas import Canvas
@@ -21,7 +25,9 @@ from tui.render.figure import Figure, stacked
 from tui.render.numbers import clock
 from tui.render.status import progress_bar, run_label
 from tui.safe_text import printable
+from tui.screens.base import BACKGROUND
 from tui.screens.live import LiveScreen
+from tui.services.models import ModelService
 from tui.services.run_monitor import RunMonitor
 from tui.services.saving import Kind, save_figure
 from tui.widgets.chart import Chart
@@ -29,11 +35,13 @@ from tui.widgets.figure_view import FigureView
 from tui.widgets.key_bar import KeyBar
 from tui.widgets.pane import Pane
 
-_REPLAY_SECONDS = 20.0
-_FRAME_SECONDS = 0.4
+_MOST_FRAMES = 50  # in a replay
+_FRAME_SECONDS = 0.5
 
 
 class TimelineScreen(LiveScreen[None]):
+    """`typed` is shown first: if it is pinned, or the run has snapshots to translate it with."""
+
     AUTO_FOCUS = "#then"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss", "Back"),
@@ -53,14 +61,18 @@ class TimelineScreen(LiveScreen[None]):
         runs: Sequence[Run],
         run: Run,
         monitor: RunMonitor,
+        models: ModelService,
         options: PlotOptions,
+        typed: str = "",
         play: bool = False,
     ) -> None:
         super().__init__(runs, monitor)
         self._run, self._playing = run, play
-        self._step: float | None = 0 if play else None  # None follows the run
+        self._models, self._typed = models, typed
+        self._step: int | None = 1 if play else None  # None follows the run
         self._sentence = 0
-        self._advanced_at = time.monotonic()
+        # By sentence and step, what the snapshots have been asked. None until they have answered.
+        self._recalled: dict[str, dict[int, PinRecord | None]] = defaultdict(dict)
         self._heading = FigureView(id="status")
         self._charts = [Chart(plot, options) for plot in PLOTS if plot.dev]
         self._then = Pane("Pinned", "then")
@@ -81,21 +93,21 @@ class TimelineScreen(LiveScreen[None]):
             return
         whole, step = self.views[self._run], self._now()
         past, sources = whole.as_of(step), self._sources()
-        self._heading.show(partial(self._draw_heading, whole, past))
+        self._heading.show(partial(self._draw_heading, past))
         for chart in self._charts:
             chart.follow([view.as_of(step) for view in self.views.values()], at_once=True)
         self._sentence %= len(sources) or 1
         source = sources[self._sentence] if sources else None
-        self._then.retitle(
-            f"Pinned sentence {self._sentence + 1} of {len(sources)}" if sources else "Pinned"
-        )
-        self._then.show(partial(_pinned, past, source))
-        self._drafts.show(partial(_drafts, past, source))
+        kind = "Your" if source == self._typed and source not in whole.pins else "Pinned"
+        count = f" sentence {self._sentence + 1} of {len(sources)}" if sources else ""
+        self._then.retitle(kind + count)
+        records = [record for record in self._records(source) if record.step <= step]
+        self._then.show(partial(_pinned, records, source))
+        self._drafts.show(partial(_drafts, records))
 
     def action_move(self, count: int) -> None:
-        """To an earlier or a later evaluation."""
-        if view := self.views.get(self._run):
-            now, stops = self._now(), [record.step for record in view.history.evaluations]
+        if self._run in self.views:
+            now, stops = self._now(), self._stops()
             if count < 0:
                 self._step = next(iter([s for s in stops if s < now][count:]), now)
             else:
@@ -109,7 +121,7 @@ class TimelineScreen(LiveScreen[None]):
 
     def action_play(self) -> None:
         if not self._playing and self._now() >= self._last_step():
-            self._step = 0
+            self._step = 1
         self._play(not self._playing)
 
     def action_save(self, kind: Kind) -> None:
@@ -117,32 +129,65 @@ class TimelineScreen(LiveScreen[None]):
         save_figure(self.app, self._then.figure, stem, kind)
 
     def _play(self, playing: bool) -> None:
-        self._playing, self._advanced_at = playing, time.monotonic()
+        self._playing = playing
         (self._frames.resume if playing else self._frames.pause)()
         self.show()
 
     def _advance(self) -> None:
-        if self._playing and (view := self.views.get(self._run)):
-            last, elapsed = self._last_step(), time.monotonic() - self._advanced_at
-            self._step = min(last, (self._step or 0) + last * elapsed / _duration(view))
+        """Each frame multiplies the step, so a replay dwells on the early ones."""
+        if self._playing and self._run in self.views:
+            last = self._last_step()
+            least = self._now() * last ** (1 / _MOST_FRAMES)
+            self._step = next((stop for stop in self._stops() if stop > least), last)
             self._play(self._step < last)
+
+    def _stops(self) -> list[int]:
+        """The steps at which the model was evaluated, or the pins were translated."""
+        history = self.views[self._run].history
+        return sorted({record.step for record in (*history.evaluations, *history.pinned)})
+
+    def _records(self, source: str | None) -> list[PinRecord]:
+        """Its translations, oldest first. Snapshots fill in those that the worker did not make."""
+        if source is None:
+            return []
+        view, recalled = self.views[self._run], self._recalled[source]
+        own = {record.step: record for record in view.history.pinned if record.source == source}
+        if view.settings.get("snapshots"):
+            asked = own.keys() | recalled.keys()
+            steps = [step for step in self._run.snapshot_steps() if step not in asked]
+            if steps := [step for step in steps if step <= self._last_step()]:
+                recalled.update(dict.fromkeys(steps))
+                self._recall(source, steps)
+        return [record for _, record in sorted((recalled | own).items()) if record]
+
+    @work(group=BACKGROUND)
+    async def _recall(self, source: str, steps: Sequence[int]) -> None:
+        """The step that is in view comes first."""
+        in_view = [step for step in steps if step <= self._now()][-1:]
+        for step in dict.fromkeys([*in_view, *steps]):
+            translate = partial(from_snapshot, self._run.snapshot_file(step), source)
+            with suppress(UserError):  # a damaged snapshot costs only its own frame
+                self._recalled[source][step] = await self._models.submit(translate)
+                if step <= self._now():
+                    self.show()
 
     def _last_step(self) -> int:
         view = self.views.get(self._run)
         return int(view.history.step[-1]) if view and len(view.history.step) else 0
 
     def _now(self) -> int:
-        return self._last_step() if self._step is None else min(int(self._step), self._last_step())
+        return self._last_step() if self._step is None else min(self._step, self._last_step())
 
     def _sources(self) -> list[str]:
-        """Those pinned now, then those that once were."""
+        """The one that was typed, those pinned now, then those that once were."""
         view = self.views[self._run]
-        return list(dict.fromkeys([*view.pins, *(pin.source for pin in view.history.pinned)]))
+        pinned = [*view.pins, *(pin.source for pin in view.history.pinned)]
+        is_shown = self._typed and (self._typed in pinned or self._run.snapshot_steps())
+        return list(dict.fromkeys([self._typed, *pinned] if is_shown else pinned))
 
-    def _draw_heading(self, whole: RunView, past: RunView, canvas: Canvas) -> Figure:
-        speed = max(2.0, whole.status.seconds / _duration(whole))
+    def _draw_heading(self, past: RunView, canvas: Canvas) -> Figure:
         still = "LATEST" if self._step is None else "REPLAY paused"
-        label = f"REPLAY x{speed:.0f}" if self._playing else still
+        label = "REPLAY" if self._playing else still
         index, history = list(self.views).index(self._run), past.history
         parts = [
             Text(f" {label} ", f"bold reverse {canvas.tone('warning')}"),
@@ -161,22 +206,16 @@ class TimelineScreen(LiveScreen[None]):
         return stacked(lines)
 
 
-def _duration(view: RunView) -> float:
-    return max(_FRAME_SECONDS, min(_REPLAY_SECONDS, view.status.seconds / 2))
-
-
-def _pinned(view: RunView, source: str | None, canvas: Canvas) -> Figure:
+def _pinned(records: Sequence[PinRecord], source: str | None, canvas: Canvas) -> Figure:
     if source is None:
         return note("Nothing is pinned. On the main screen, /pin keeps a sentence.", "", canvas)
-    records = [record for record in view.history.pinned if record.source == source]
     if not records:
         return Entry(source, notices=["Not translated yet at this step."]).draw(canvas)
     return pinned_entry(records[-1]).draw(canvas)
 
 
-def _drafts(view: RunView, source: str | None, canvas: Canvas) -> Figure:
+def _drafts(records: Sequence[PinRecord], canvas: Canvas) -> Figure:
     """Each translation that differs from the one before, newest first."""
-    records = (record for record in view.history.pinned if record.source == source)
     drafts = [next(same) for _, same in groupby(records, lambda record: record.translation)]
     return stacked(
         canvas.wrapped(

@@ -157,7 +157,8 @@ class Repl(Vertical):
             raise UserError("Type a sentence first, or after /pin.")
         view.run.set_pins([*(view.run.pins() or []), sentence])
         when = "at each evaluation" if view.status.live else "if the run trains again"
-        self.say(f"Pinned: {sentence}\nIt is retranslated {when}; /timeline shows how it changes.")
+        shown = "it from the first step" if view.run.snapshot_steps() else "how it changes"
+        self.say(f"Pinned: {sentence}\nIt is retranslated {when}; /timeline shows {shown}.")
 
     def do_unpin(self, argument: str) -> None:
         run = self._run_view().run
