@@ -42,6 +42,12 @@ def test_one_bad_loss_among_100_000_points_is_marked(bad):
     assert top_right(y, x, smooth=True) == "!"
 
 
+def test_curves_that_coincide_are_all_seen():
+    x = np.arange(1.0, 400)
+    drawn = plot([Curve(x, 1 / x)] * 3, 40, 9, ascii_only=True).plain
+    assert all(drawn.count(mark) > 8 for mark in "*+x")
+
+
 def test_smoothing_thins_a_noisy_curve():
     x, y = falling_loss()
     y += np.random.default_rng(1).normal(0, 0.3, len(y))

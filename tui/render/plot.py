@@ -126,8 +126,16 @@ def _plot_area(
             figure.draw(signal.lines(joined).density("full"))
 
     drawn = list(zip(curves, traces, strict=True))
-    for index, (curve, (x, y, _)) in enumerate(pair for pair in drawn if not pair[0].mark):
-        draw(x, y, line_mark(index, True) if ascii_only else "braille", curve.colour, True)
+    lines = [(x, y, curve.colour) for curve, (x, y, _) in drawn if not curve.mark]
+    symbols = [line_mark(index, True) if ascii_only else "braille" for index in range(len(lines))]
+    for (x, y, colour), symbol in zip(lines, symbols, strict=True):
+        draw(x, y, symbol, colour, True)
+    # A cell has one colour, so lines that coincide take turns on top, a column each.
+    for index, (x, y, colour) in enumerate(lines[:-1]):
+        if len(x):
+            turns = np.linspace(0, 1, columns)[index :: len(lines)]
+            turns = turns[(x[0] <= turns) & (turns <= x[-1])]
+            draw(turns, np.interp(turns, x, y), symbols[index], colour, False)
     for curve, (x, y, _) in drawn:
         if curve.mark:
             draw(x, y, curve.mark, curve.colour, False)
