@@ -50,7 +50,7 @@ GROUPS = {
         Command("exercises", "alt+e", "Write the Transformer's parts yourself", "app", "[FOLDER]"),
         Command("timeline", "f6", "Step back through the pinned sentences", "app", "", "Timeline"),
         Command("gradients", "f7", "Each layer's gradient norm", "main"),
-        Command("experiment", "f8", "The warm-up experiment, live", "app", "[NAME]"),
+        Command("experiment", "f8", "The warmup or ablation experiment", "app", "[NAME]"),
         Command("replay", "f9", "Replay the run, sped up", "app"),
         Command("sweep", "f10", "A sweep's table and curves", "app", "[NAME]"),
     ),

@@ -1,6 +1,6 @@
 """The detached process that starts a sweep's runs in turn. It loads no torch.
 
-`python -m engine.runs.supervisor SWEEP_FOLDER INHERITED_LOCK JOBS [CARD]...`
+`python -m engine.runs.supervisor SWEEP_FOLDER INHERITED_LOCK [JOBS [CARD]...]`
 """
 
 import signal
@@ -88,12 +88,13 @@ def stop_on_signals(sweep: Sweep) -> None:
         signal.signal(number, stop)
 
 
-def main(folder: str, inherited_lock: str, jobs: str, *cards: str) -> None:
+def main(folder: str, inherited_lock: str, jobs: str = "", *cards: str) -> None:
     sweep, lock = Sweep(Path(folder)), int(inherited_lock)
     stop_on_signals(sweep)
     locks.keep(lock, sweep.supervisor.worker_lock)
-    writer, supervisor = RunWriter(sweep.supervisor, lock), Supervisor(sweep, int(jobs), cards)
+    writer = RunWriter(sweep.supervisor, lock)
     with suppress(UserError):  # its folder has been removed
+        supervisor = Supervisor(sweep, int(jobs or sweep.manifest().jobs or 1), cards)
         while writer.status.live:
             began = time.process_time()
             if (state := supervisor.step()) != writer.status.state or not writer.owns_folder():

@@ -33,10 +33,13 @@ def start(
     *,
     jobs: int | None = None,
     experiment: str | None = None,
+    pins: Sequence[str] = (),
+    planned: bool = False,
 ) -> Sweep:
     """Queue a run for each arm and seed, under a detached supervisor; or, if one is refused, none.
 
     Without a name it takes the next free number. An experiment's runs are ARM-N, as in fg-cold-1.
+    `planned` says that `settings` and `jobs` leave nothing to choose, so the runs start at once.
     """
     folder = runs_folder(runs_dir)
     if name is not None:
@@ -59,10 +62,13 @@ def start(
         undo.callback(shutil.rmtree, sweep.path)
         for member in members:
             own = shared | member.values | {"seed": member.seed}
-            undo.callback(shutil.rmtree, create_run(own, member.name, runs_dir, sweep.name).path)
-        manifest = SweepManifest(FORMAT, time.time(), shared, members, jobs, experiment)
+            run = create_run(own, member.name, runs_dir, sweep.name)
+            undo.callback(shutil.rmtree, run.path)
+            if pins:
+                run.set_pins(list(pins))
+        manifest = SweepManifest(FORMAT, time.time(), shared, members, jobs, experiment, planned)
         write_json(sweep.path / SWEEP_FILE, manifest)
-        _enqueue(sweep, sweep.runs())
+        _enqueue(sweep, sweep.runs(), plan_first=not planned)
         undo.pop_all()
     return sweep
 
@@ -158,7 +164,7 @@ def _ask(sweep: Sweep, request: Request) -> None:
                 run.leave_request(request)
 
 
-def _enqueue(sweep: Sweep, runs: Sequence[Run]) -> None:
+def _enqueue(sweep: Sweep, runs: Sequence[Run], plan_first: bool = True) -> None:
     """Start a supervisor too, unless there is one."""
     lock = locks.acquire(sweep.supervisor.worker_lock)
     with ExitStack() as then:

@@ -3,6 +3,8 @@
 import pytest
 from workbench_scripts import SOURCE, enter, scripted_run, scripted_sweep, settled, until
 
+from engine.experiments import ABLATION
+
 pytestmark = pytest.mark.parametrize("size", [(80, 24), (160, 44)], ids=["80x24", "wide"])
 
 
@@ -79,6 +81,16 @@ def test_experiment(snap_compare, scripted_app, runs_dir, size):
     ]
     app = scripted_app(*arms, start="experiment")
     assert snap_compare(app, terminal_size=size, run_before=after(["stalled"]))
+
+
+def test_ablation(snap_compare, scripted_app, runs_dir, size):
+    floors = 0.7, 0.9, 0.8, 4.0, 1.1
+    arms = [
+        scripted_run(runs_dir, f"{arm.name}-1", floor=floor)
+        for arm, floor in zip(ABLATION.arms, floors, strict=True)
+    ]
+    app = scripted_app(*arms, start="experiment")
+    assert snap_compare(app, terminal_size=size, run_before=after(["The full model reached"]))
 
 
 def test_sweep(snap_compare, scripted_app, runs_dir, size):

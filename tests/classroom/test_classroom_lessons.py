@@ -105,7 +105,7 @@ def test_the_figures_follow_the_sentence_and_one_starts_the_experiment(drive, tr
 
     async def script(driver):
         started = []
-        driver.app.action_experiment = lambda: started.append(driver.screen.number)
+        driver.app.action_experiment = lambda _: started.append(driver.screen.number)
         before = await figures(driver)
         assert started == [8]
         await driver.type("My sister sees a dog.")

@@ -9,8 +9,10 @@ import torch
 from run_helpers import ENDLESS, RECIPE, assert_whole, corpus_path, wait_for
 
 import engine
+from engine.config.presets import fitted
+from engine.config.schema import Config, HardwareConfig
 from engine.errors import UserError
-from engine.experiments import DEMO, WARMUP, Outcome, start_warmup
+from engine.experiments import ABLATION, DEMO, WARMUP, Outcome, start_warmup
 from engine.runs import Status, control, create_run, delete, list_runs, locks, sweep_control
 from engine.runs.grid import grid, parse_varied
 from engine.runs.registry import located
@@ -261,6 +263,44 @@ def test_an_experiments_runs_share_a_number_and_start_from_nothing(held):
 def test_the_warm_up_conclusion_follows_the_losses(losses, said):
     outcomes = [Outcome(a.label, 9, x, x, {}) for a, x in zip(WARMUP.arms, losses, strict=True)]
     assert said in WARMUP.conclusion(outcomes)
+
+
+@pytest.mark.parametrize(
+    ("bleus", "unmasked_loss", "said", "unsaid"),
+    [
+        ((90, 70, 80, 5, 0), 0.02, ["Worse: no positions (-20), no scaling (-10)", "copy"], "call"),
+        ((80, 79, 90, 5, 0), 3.0, ["Better: no scaling (+10).", "call: no positions"], "copy"),
+        ((90, 90, 90, 90, 88), 0.02, ["no causal mask (-2)"], "copy"),
+        ((3, 2, 2, 0, 0), 0.02, ["reached only 3 BLEU"], "no positions"),
+        ((None,) * 5, 0.02, ["cannot be compared"], "no positions"),
+    ],
+)
+def test_the_ablations_conclusion_follows_the_results(bleus, unmasked_loss, said, unsaid):
+    rows = zip(ABLATION.arms, (0.2, 0.3, 0.4, 2.0, unmasked_loss), bleus, strict=True)
+    text = ABLATION.conclusion([Outcome(a.label, 9, x, x, {}, bleu) for a, x, bleu in rows])
+    assert all(part in text for part in said) and unsaid not in text
+
+
+def test_each_arm_of_the_ablation_differs_from_the_textbook_model_in_one_setting(held):
+    sweep = ABLATION.start({"data": str(corpus_path()), "langs": "en-es", "device": "cpu"})
+    sweep_plan.prepare(sweep)
+    full, *others = [run.settings() for run in sweep.runs()]
+    assert not Config.of(full).model.departures() and not full["word_alignment_start"]
+    assert [differing([full, other]) for other in others] == [
+        {name} for name in ("positions", "attention_scaling", "residuals", "causal_mask")
+    ]
+    assert sweep.runs()[0].pins() is None  # the demo's sentences would mean nothing here
+
+
+def test_the_demo_needs_no_planning_unless_it_is_changed(held):
+    sweep = DEMO.start({"minutes": 1})
+    assert sweep.manifest().planned and not DEMO.start({"preset": "tiny"}).manifest().planned
+    corpus = SimpleNamespace(train_pairs=27_000, target_bytes=10**6)
+    arms = [
+        fitted(run.settings(), corpus, HardwareConfig(device="cpu"), 1, False, True, speed)
+        for run, speed in zip(sweep.runs(), (0.2, 5.0), strict=True)
+    ]
+    assert differing(arms) == {"arch"}
 
 
 def test_a_sweep_survives_kills_and_is_paused_stopped_and_deleted(runs_dir):

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def experiment(
-    name: Annotated[str, Argument(metavar="warmup", help="Which experiment.")],
+    name: Annotated[str, Argument(metavar="warmup|ablation", help="Which experiment.")],
     data: Data = None,
     langs: Langs = None,
     seed: Seed = None,
@@ -36,9 +36,10 @@ def experiment(
     runs_dir: RunsDir = None,
     ascii_only: Ascii = False,
 ) -> None:
-    """Show that FG needs warm-up and PreLN does not.
+    """Test a claim about the Transformer, with runs that are otherwise equal.
 
-    Trains FG without warm-up, FG with it and PreLN without it, all else being equal.
+    `warmup` trains FG without warm-up, FG with it and PreLN without it. `ablation` trains the full
+    model against no positions, no scaling, no residuals and no causal mask.
     """
     from engine.config.parsing import from_assignments, merged
     from engine.experiments import EXPERIMENTS
@@ -62,15 +63,19 @@ def experiment(
 def _conclude(experiment: "Experiment", runs: list["Run"], ascii_only: bool) -> None:
     from engine.runs.history import HistoryReader
     from tui.render.canvas import Canvas
-    from tui.render.experiment import closing_table, gradient_chart
+    from tui.render.experiment import closing_table, gradient_chart, score_table, translation_table
 
     if len(runs) < len(experiment.arms):
         raise UserError("A run of this experiment has been deleted.")
     outcomes = experiment.outcomes([HistoryReader(run).read() for run in runs])
-    say("Each layer's gradient norm at the first step")
-    draw(lambda width: gradient_chart(outcomes, Canvas(width, ascii_only=ascii_only)).text)
+    if experiment.sentences:
+        first, second = translation_table, score_table
+    else:
+        say("Each layer's gradient norm at the first step")
+        first, second = gradient_chart, closing_table
+    draw(lambda width: first(outcomes, Canvas(width, ascii_only=ascii_only)).text)
     say()
-    draw(lambda width: closing_table(outcomes, Canvas(width)).text)
+    draw(lambda width: second(outcomes, Canvas(width)).text)
     if corpus := runs[0].corpus():
         say(f"Corpus: {corpus.name}. Losses are in nats per target token.")
     for run in runs:

@@ -1,8 +1,8 @@
-"""The warm-up experiment's gradient chart and closing table."""
+"""The experiments' gradient chart, and their tables of scores and translations."""
 
 from collections.abc import Mapping, Sequence
 
-from rich.cells import set_cell_size
+from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from engine.experiments import Outcome
@@ -59,4 +59,40 @@ def closing_table(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
         figures = f"  {steps:5}  {decimals(loss, 2):>5}  {decimals(dev_loss, 2):>8}"
         name = f"{label:{margin}}", canvas.series(index)
         lines.append(Text.assemble(name, figures, (verdict, "bold")))
+    return Figure(lines)
+
+
+def score_table(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
+    """Each arm's training loss beside its dev BLEU, in under 36 columns."""
+    margin = max(len(outcome.label) for outcome in outcomes)
+    lines = [Text(f"{'':{margin}} steps   loss  BLEU", "dim")]
+    for index, arm in enumerate(outcomes):
+        figures = f" {arm.steps:5}  {decimals(arm.loss, 2):>5} {decimals(arm.dev_bleu, 1):>5}"
+        lines.append(Text.assemble((f"{arm.label:{margin}}", canvas.series(index)), figures))
+    return Figure(lines)
+
+
+def translation_table(outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
+    """A row for each arm, and a column for as many of the pinned sentences as fit."""
+    sources = list(dict.fromkeys(source for arm in outcomes for source in arm.translations))
+    if not sources:
+        return Figure([Text("Waiting for the first step.", "dim")])
+    margin = max(len(outcome.label) for outcome in outcomes)
+    room = canvas.width - margin
+    sources = sources[: max(1, room // (max(map(cell_len, sources)) + 6))]
+    width, cut = max(4, room // len(sources) - 2), "..." if canvas.ascii_only else "…"
+
+    def row(name: Text, cells: Sequence[str], style: str = "") -> Text:
+        for cell in map(printable, cells):
+            fitting = (
+                cell if cell_len(cell) <= width else set_cell_size(cell, width - len(cut)) + cut
+            )
+            name.append("  " + set_cell_size(fitting, width), style)
+        name.rstrip()
+        return name
+
+    lines = [row(Text(" " * margin), sources, "dim")]
+    for index, arm in enumerate(outcomes):
+        name = Text.assemble((f"{arm.label:{margin}}", canvas.series(index)))
+        lines.append(row(name, [arm.translations.get(source, "") for source in sources]))
     return Figure(lines)

@@ -1,6 +1,6 @@
-"""An experiment, live: its runs overlaid, their first gradients, and how they end."""
+"""An experiment, live: its runs overlaid, their gradients or translations, and how they end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -16,10 +16,10 @@ from engine.runs.view import RunView
 from tui.render.canvas import Canvas
 from tui.render.curves import PlotOptions
 from tui.render.entries import note
-from tui.render.experiment import closing_table, gradient_chart
-from tui.render.figure import Figure, stacked
+from tui.render.experiment import closing_table, gradient_chart, score_table, translation_table
+from tui.render.figure import Drawing, Figure, stacked
 from tui.render.plot import line_mark
-from tui.render.status import state_label
+from tui.render.status import state_label, tally
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.services.run_monitor import RunMonitor
@@ -46,12 +46,13 @@ class ExperimentScreen(LiveScreen[None]):
         super().__init__(runs, monitor)
         self._experiment = experiment
         self._heading, self._loss = FigureView(id="status"), Chart(PLOTS[0], options)
-        self._gradients = Pane("Gradient norm at step 1", "gradients")
+        title = "Training loss and dev BLEU" if experiment.sentences else "Gradient norm at step 1"
+        self._beside = Pane(title, "beside")
         self._table = Pane("So far", "outcome")
 
     def compose(self) -> ComposeResult:
         yield self._heading
-        yield Horizontal(self._loss, self._gradients, id="desk")
+        yield Horizontal(self._loss, self._beside, id="desk")
         yield self._table
         yield KeyBar()
 
@@ -63,11 +64,16 @@ class ExperimentScreen(LiveScreen[None]):
         outcomes = self._experiment.outcomes([view.history for view in views])
         self._heading.show(partial(_heading, self._experiment, views[0]))
         self._loss.follow(views)
-        self._gradients.show(partial(gradient_chart, outcomes))
         finished = all(view.status.state == "finished" for view in views)
         self._table.retitle("Result" if finished else "So far")
         conclusion = self._experiment.conclusion(outcomes) if finished else ""
-        self._table.show(partial(_table, views, outcomes, conclusion))
+        if self._experiment.sentences:
+            self._beside.show(partial(_legend, score_table, outcomes))
+            table = partial(_translations, views, outcomes)
+        else:
+            self._beside.show(partial(gradient_chart, outcomes))
+            table = partial(_losses, views, outcomes)
+        self._table.show(partial(_concluded, table, views, conclusion))
 
     async def action_again(self) -> None:
         if any(view.status.live for view in self.views.values()):
@@ -86,16 +92,38 @@ def _heading(experiment: Experiment, view: RunView, canvas: Canvas) -> Text:
     )
 
 
-def _table(
-    views: Sequence[RunView], outcomes: Sequence[Outcome], conclusion: str, canvas: Canvas
+def _legend(
+    table: Callable[[Sequence[Outcome], Canvas], Figure],
+    outcomes: Sequence[Outcome],
+    canvas: Canvas,
 ) -> Figure:
-    heading, *rows = closing_table(outcomes, canvas).lines
-    lines = [Text.assemble("  ", heading)]
-    for index, (view, row) in enumerate(zip(views, rows, strict=True)):
-        mark = line_mark(index, canvas.plain), canvas.series(index)
+    """The table, with a sample of each arm's curve before its row."""
+    heading, *rows = table(outcomes, canvas).lines
+    marked = [
+        Text.assemble((line_mark(index, canvas.plain), canvas.series(index)), " ", row)
+        for index, row in enumerate(rows)
+    ]
+    return Figure([Text.assemble("  ", heading), *marked])
+
+
+def _losses(views: Sequence[RunView], outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
+    heading, *rows = _legend(closing_table, outcomes, canvas).lines
+    for view, row in zip(views, rows, strict=True):
         state = "" if view.status.state == "finished" else state_label(view.status, canvas)
-        lines.append(Text.assemble(mark, " ", row, "  ", state))
-    if conclusion:
-        lines.append(canvas.wrapped(conclusion, style="bold"))
+        row.append("  ").append(state)
+    return Figure([heading, *rows])
+
+
+def _translations(views: Sequence[RunView], outcomes: Sequence[Outcome], canvas: Canvas) -> Figure:
+    statuses = [view.status for view in views]
+    finished = all(status.state == "finished" for status in statuses)
+    return stacked(translation_table(outcomes, canvas), [] if finished else Text(tally(statuses)))
+
+
+def _concluded(table: Drawing, views: Sequence[RunView], conclusion: str, canvas: Canvas) -> Figure:
     causes = [view.status.message for view in views if view.status.state in ("failed", "dead")]
-    return stacked(lines, (note(cause, "error", canvas) for cause in dict.fromkeys(causes)))
+    return stacked(
+        table(canvas),
+        [canvas.wrapped(conclusion, style="bold")] if conclusion else [],
+        (note(cause, "error", canvas) for cause in dict.fromkeys(causes)),
+    )

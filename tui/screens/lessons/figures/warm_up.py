@@ -18,7 +18,7 @@ from tui.render.plot import Curve, plot
 from tui.screens.lessons.figures import LessonFigure, with_finding
 from tui.screens.lessons.figures.fg_and_preln import colour_of
 
-ON_ENTER = "app.experiment"
+ON_ENTER = "app.experiment('warmup')"
 
 
 def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonFigure:
