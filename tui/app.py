@@ -107,7 +107,7 @@ class Workbench(App[None]):
         self.keys = KeyQueue(self, super().on_event)
         self.animation_level = "none"  # every frame would cross the network
         self._start = start
-        self._preloader = Preloader()
+        self._preloader = Preloader(lambda: self.main.repl.run_is_starting)
         self._experiment_runs: list[Run] = []
         self._ascii_filter, self._undim_filter = AsciiFilter(), UndimFilter()
         for theme in (*THEMES, COLOURLESS):

@@ -80,7 +80,7 @@ GROUPS = {
         Command("zoom", "ctrl+f", "Fill the screen with a pane", "app", "[PANE]"),
         Command("theme", "alt+t", "Dark, light or high contrast", "app", "[NAME]"),
         Command("screenshot", "alt+c", "Save the screen", "app", "[svg|txt]"),
-        Command("quit", "ctrl+q", "Leave; training goes on", "app", footer="Detach"),
+        Command("quit", "ctrl+q", "Leave; training goes on", "app", footer="Quit"),
     ),
 }
 

@@ -20,6 +20,7 @@ from engine.errors import UserError
 from engine.runs import locks
 from engine.runs.cache import prune_cache
 from engine.runs.folder import Request, Run
+from engine.runs.records import STARTING
 from engine.runs.registry import register
 from engine.runs.sweeps import sweep_of
 from engine.system.files import explaining_os_errors, write_json
@@ -47,7 +48,7 @@ def claim(run: Run, changes: Mapping[str, Any] | None = None) -> int:
         if changes:
             save_changes(run, changes)
         run.leave_request(None)
-        starting = replace(run.status(), state="preparing", message="Starting", progress=None)
+        starting = replace(run.status(), state="preparing", message=STARTING, progress=None)
         run.write_status(replace(starting, cards=(), device_notice=""))
         unless_claimed.pop_all()
     register(run)

@@ -8,6 +8,7 @@ from engine.config.schema import Settings
 from engine.runs.metrics import DevScore
 
 SWEEP_FILE = "sweep.json"
+STARTING = "Starting"  # a worker's message until it has loaded torch
 
 State = Literal[
     "queued", "preparing", "training", "paused", "finished", "stopped", "failed", "dead"

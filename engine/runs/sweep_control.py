@@ -16,7 +16,7 @@ from engine.errors import UserError
 from engine.runs import control, locks
 from engine.runs.folder import Request, Run
 from engine.runs.grid import Arm
-from engine.runs.records import SWEEP_FILE, State, Status
+from engine.runs.records import STARTING, SWEEP_FILE, State, Status
 from engine.runs.registry import LONGEST_NAME, check_name, create_run, making_folders
 from engine.runs.sweeps import Member, Sweep, SweepManifest
 from engine.system.files import write_json
@@ -169,8 +169,9 @@ def _enqueue(sweep: Sweep, runs: Sequence[Run], plan_first: bool = True) -> None
     lock = locks.acquire(sweep.supervisor.worker_lock)
     with ExitStack() as then:
         if lock is not None:
-            then.callback(control.detach, "engine.training.sweep_plan", sweep.supervisor, lock)
-            sweep.supervisor.write_status(Status(message="Starting"))
+            module = "engine.training.sweep_plan" if plan_first else "engine.runs.supervisor"
+            then.callback(control.detach, module, sweep.supervisor, lock)
+            sweep.supervisor.write_status(Status(message=STARTING))
         for run in runs:
             run.leave_request(None)
             mark(run, "queued")

@@ -11,7 +11,7 @@ from engine.corpus.facts import CorpusFacts
 from engine.runs.folder import Run
 from engine.runs.history import History
 from engine.runs.metrics import DevScore
-from engine.runs.records import Status
+from engine.runs.records import STARTING, Status
 
 
 @dataclass(frozen=True, eq=False)  # compared by identity: histories are large
@@ -36,6 +36,10 @@ class RunView:
             return self.corpus.name
         corpora = DataConfig(data=self.settings.get("data", "")).corpora
         return " + ".join(name.split("/")[-1] for name in corpora)
+
+    def is_starting(self) -> bool:
+        status = self.status
+        return status.state == "queued" or (status.live and status.message == STARTING)
 
     def awaits_weights(self) -> bool:
         return self.status.live and self.run.weights() is None

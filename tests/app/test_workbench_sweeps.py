@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
-from workbench_scripts import enter, piloted, scripted_run, scripted_sweep, until
+from workbench_scripts import enter, piloted, scripted_run, scripted_sweep, settled, until
 
+import engine
 from engine.runs import StepRecord, control, list_runs
 from engine.runs.history import History
 from engine.runs.metrics import PLOTS, DevScore
@@ -107,3 +108,34 @@ async def test_f8_shows_the_finished_experiment_that_is_open(scripted_app, runs_
         await pilot.press("f8")
         await until(pilot, "No arm fell far behind")
     assert list_runs() == arms
+
+
+@piloted
+async def test_the_demo_says_what_to_watch_and_only_then_offers_to_detach(scripted_app):
+    async with scripted_app().run_test(size=(80, 24)) as pilot:
+        await until(pilot, "^Q Quit")
+        await enter(pilot, "/demo")
+        for text in ("are racing", "again in a minute: I want the red book.", "^Q Detach"):
+            await until(pilot, text)
+
+
+@piloted
+async def test_a_long_answer_leaves_a_live_runs_curves_in_view(scripted_app, runs_dir):
+    app = scripted_app(scripted_run(runs_dir, "a", state="training"))
+    async with app.run_test(size=(80, 24)) as pilot:
+        await until(pilot, "tok/s")
+        app.main.repl.say("\n".join(["la la la"] * 30))
+        await until(pilot, "la la la")
+        await settled(pilot)
+        assert "Dev BLEU" in screen_text(app.screen)
+
+
+@piloted
+async def test_a_sentence_typed_afterwards_is_on_the_timeline_from_step_1(scripted_app):
+    run = engine.train("demo", preset="tiny", steps=3, snapshots=True, threads=1, device="cpu")
+    async with scripted_app(run).run_test(size=(80, 24)) as pilot:
+        await enter(pilot, "Ana follows the goat.")
+        await pilot.press("f6", "home")
+        await until(pilot, "step 1/3")
+        await until(pilot, "Your sentence 1 of 4")
+        await until(pilot, lambda: screen_text(pilot.app.screen).count("goat") == 2)

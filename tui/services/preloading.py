@@ -5,7 +5,7 @@ import gc
 import importlib
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -17,8 +17,8 @@ _GARBAGE_DUE = 10  # collections of the younger objects, after which Python woul
 
 
 class Preloader:
-    def __init__(self) -> None:
-        self._keyed_at = 0.0
+    def __init__(self, must_wait: Callable[[], bool]) -> None:
+        self._keyed_at, self._must_wait = 0.0, must_wait
 
     def postpone(self) -> None:
         self._keyed_at = time.monotonic()
@@ -28,6 +28,8 @@ class Preloader:
         sys.setswitchinterval(0.001)  # how long the screen may wait for another thread's GIL
         gc.set_threshold(2_000, 10, 20 * _GARBAGE_DUE)  # a full collection takes up to 0.1 s
         await self._quiet()
+        while self._must_wait():
+            await self._quiet()
         with suppress(UserError):  # a first translation reads much of torch from disk
             await models.call(model, lambda translator: translator.translate("A"))
         for module in modules:

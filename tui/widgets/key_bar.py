@@ -14,9 +14,14 @@ class KeyBar(Widget):
         super().__init__()
         self._padding = "" if compact else " "
         self._labels: dict[str, Content] = {}  # by key
+        self._descriptions: dict[str, str] = {}  # by key, in place of its binding's
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self._list_keys())
+        self._list_keys()
+
+    def describe(self, key: str, description: str) -> None:
+        self._descriptions[key] = description
         self._list_keys()
 
     def render(self) -> Content:
@@ -35,7 +40,7 @@ class KeyBar(Widget):
         labels = {
             binding.key: Content.assemble(
                 (self._padding + self.app.get_key_display(binding), "bold $footer-key-foreground"),
-                f" {binding.description} ",
+                f" {self._descriptions.get(binding.key, binding.description)} ",
             )
             for binding in shown
             if binding is first[binding.action]

@@ -79,6 +79,11 @@ class Repl(Vertical):
         return bool(self._jobs)
 
     @property
+    def run_is_starting(self) -> bool:
+        """Loading torch here too would delay the run's first step."""
+        return self._view is not None and self._view.is_starting()
+
+    @property
     def last_sentence(self) -> str:
         return Question.parse(self.last_line or "").text
 
@@ -88,6 +93,7 @@ class Repl(Vertical):
 
     def follow(self, model: str, view: RunView | None) -> None:
         """Translate with this model from now on."""
+        was_starting = self.run_is_starting
         changed, self._model, self._view = model != self._model, model, view
         if changed:
             self._decoding = Decoding(self._decoding.beam)
@@ -95,7 +101,8 @@ class Repl(Vertical):
         if view and view.corpus and not split_direction(model)[1]:
             self._set_languages((view.corpus.source_language, view.corpus.target_language))
         self._retitle()
-        if changed or time.monotonic() - self._keyed_at < _PRELOAD_SECONDS:
+        is_new = (changed or was_starting) and not self.run_is_starting
+        if is_new or time.monotonic() - self._keyed_at < _PRELOAD_SECONDS:
             self.call_after_refresh(self._preload)
 
     def say(self, message: str, tone: str = "") -> None:

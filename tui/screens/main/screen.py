@@ -14,7 +14,7 @@ from textual.containers import Horizontal, Vertical
 
 from engine.analysis.live_model import split_direction, with_direction
 from engine.errors import UserError
-from engine.experiments import start_demo
+from engine.experiments import DEMO, start_demo
 from engine.importers.cache import is_published
 from engine.runs import Run
 from engine.runs.metrics import PLOTS
@@ -40,6 +40,7 @@ from tui.widgets.pane import Pane
 
 _FRAME_ROWS = 4  # the REPL's border and prompt, and the footer
 _SHORTEST_CHART = 4
+_READABLE_CHART = 7
 _LIVE = ("queued", "preparing", "training", "paused")
 _RESUMABLE = ("paused", "stopped", "dead")
 
@@ -66,7 +67,9 @@ class MainScreen(LiveScreen[None]):
         self._chart_row = Horizontal(*self._charts, id="charts")
         self._pinned = Pane("Pinned", "pinned")
         self._gradients = Pane("Gradient norm by layer", "gradients")
+        self._key_bar = KeyBar()
         self._entry_rows = 1
+        self._introduced: Run | None = None  # the last demo that was explained
         self._noted: dict[Run, str] = {}  # the corpus notes that have been shown
         self._device_notices: set[str] = {""}  # likewise
 
@@ -78,7 +81,7 @@ class MainScreen(LiveScreen[None]):
     def compose(self) -> ComposeResult:
         yield from (self._status, self._details, self._chart_row)
         yield Horizontal(self.repl, Vertical(self._pinned, self._gradients, id="side"), id="desk")
-        yield KeyBar()
+        yield self._key_bar
 
     def on_mount(self) -> None:
         self.set_class(not self.runs, "-no-runs")
@@ -109,6 +112,9 @@ class MainScreen(LiveScreen[None]):
         chosen = self.views[self.selected] if self.selected else None
         self.set_class(not views, "-no-runs")
         self.repl.follow(self.model, chosen)
+        live = any(view.status.live for view in views)
+        self._key_bar.describe(COMMANDS["quit"].key, "Detach" if live else "Quit")
+        self._introduce_demo()
         self._show_device_notices()
         self._show_corpus_notes()
         self._status.show(partial(status_lines, views, chosen) if views else _no_runs)
@@ -214,6 +220,13 @@ class MainScreen(LiveScreen[None]):
     do_stop = partialmethod(_control, "stop")
     do_delete = partialmethod(_control, "delete")
 
+    def _introduce_demo(self) -> None:
+        view = self.views[self.runs[0]] if self.runs else None
+        is_new = view and view.status.live and view.pins and view.run != self._introduced
+        if view and is_new and DEMO.runs_with(view.run) == self.runs:
+            self._introduced = view.run
+            self.repl.transcript.introduce_demo(view.pins[0])
+
     def _show_device_notices(self) -> None:
         for status in (view.status for view in self.views.values()):
             if status.live and status.device_notice not in self._device_notices:
@@ -230,13 +243,19 @@ class MainScreen(LiveScreen[None]):
                 self._noted[run] = notes
 
     def _share_rows(self) -> None:
-        """Shrink the plots, and then hide the details, until the newest translation fits."""
+        """Shrink the plots, and then hide the details, until the newest translation fits.
+
+        The curves of a live run or a demo stay, and a translation that is too long scrolls instead.
+        """
         width, height = self.size
         status, extra = (len(each.draw(width - 2).lines) for each in (self._status, self._details))
         spare = height - _FRAME_ROWS - status - max(self._entry_rows, 2)
         preferred = max(_SHORTEST_CHART, height * 2 // 5)
-        with_details = spare - extra >= min(preferred, 7)
+        with_details = spare - extra >= min(preferred, _READABLE_CHART)
         rows = min(spare - extra * with_details, preferred)
+        watched = any(view.status.live or view.synthetic for view in self.views.values())
+        if watched and rows <= _SHORTEST_CHART and preferred >= _READABLE_CHART:
+            rows = _READABLE_CHART
         self._details.set_class(not with_details, "-squeezed")
         self._chart_row.set_class(rows < _SHORTEST_CHART, "-squeezed")
         self._chart_row.styles.height = max(rows, _SHORTEST_CHART)

@@ -1,6 +1,7 @@
 """The scrolling record of what was typed and what came back."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from rich.text import Text
 from textual.containers import VerticalScroll
@@ -10,6 +11,7 @@ from tui.commands import COMMANDS
 from tui.render.attention_map import legend
 from tui.render.canvas import Canvas
 from tui.render.figure import Drawing, Figure, stacked
+from tui.safe_text import printable
 from tui.widgets.figure_view import FigureView
 
 _MOST_ENTRIES = 60
@@ -20,6 +22,10 @@ _WORDMARK = """\
 _INVITATION = (
     "Type a sentence and press Enter. Under its translation, a map shows how much the model "
     "looked at each of your words as it wrote each of its own:"
+)
+_RACE = (
+    "Two Transformers, FG and PreLN, are racing to learn to translate.",
+    "Watch their loss (error) fall, and their BLEU (score out of 100) rise.",
 )
 _FIRST_STEPS = {
     "demo": "watch two Transformers learn the synthetic demo corpus",
@@ -48,6 +54,15 @@ class Transcript(VerticalScroll, can_focus=False):
     def shorten_greeting(self) -> None:
         if self._greeting:
             self.redraw(self._greeting, _invitation)
+
+    def introduce_demo(self, sentence: str) -> None:
+        """In place of the greeting, if nothing has followed that."""
+        drawing = partial(_demo, sentence)
+        if self._greeting and self._entries == [self._greeting]:
+            self.redraw(self._greeting, drawing)
+        else:
+            self.add(drawing)
+        self._greeting = None
 
     def add(self, drawing: Drawing | None = None) -> FigureView:
         """Without a drawing, this keeps a place for an answer that is still to come."""
@@ -89,6 +104,13 @@ class Transcript(VerticalScroll, can_focus=False):
 
 def _invitation(canvas: Canvas) -> Figure:
     return stacked(canvas.wrapped(_INVITATION, style="dim"), legend(canvas))
+
+
+def _demo(sentence: str, canvas: Canvas) -> Figure:
+    offer = printable(sentence), f"bold {canvas.tone('primary')}"
+    lines = *_RACE, Text.assemble("Type this now, and again in a minute: ", offer)
+    hint = "Under its translation, a map shows where the model looked for each word."
+    return stacked(map(canvas.wrapped, lines), canvas.wrapped(hint, style="dim"))
 
 
 def _welcome(canvas: Canvas) -> Figure:
