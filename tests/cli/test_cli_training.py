@@ -25,7 +25,7 @@ def opened(monkeypatch):
 
 
 def test_a_fine_tune_prints_its_start_each_dev_set_and_why_it_stopped_early(train, trained):
-    stalling = "--set=lr=1e-9", "--set=patience=1", "--set=evaluate_steps=2", "--steps=50"
+    stalling = "--set=lr=1e-9", "--set=patience=1", "--set=evaluate_steps=2", "--steps", 50
     lines = train("--init", trained("preln").path, *stalling).lines
     first = next(line for line in lines if line.startswith("step"))
     assert first.startswith("step 0") and "not finite" not in first
