@@ -3,13 +3,11 @@ palette entry, and a line of the help."""
 
 import difflib
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 from textual.binding import Binding
 
 from engine.errors import UserError
-
-Choice = TypeVar("Choice", bound=str)
 
 
 class Command(NamedTuple):
@@ -104,7 +102,7 @@ def parse(line: str) -> tuple[Command, str]:
     return found[0], argument.strip()
 
 
-def one_of(argument: str, choices: Sequence[Choice], command: str) -> Choice:
+def one_of[Choice: str](argument: str, choices: Sequence[Choice], command: str) -> Choice:
     """The choice that `argument` begins; the first, if it is empty."""
     for choice in choices:
         if choice.startswith(argument.lower()):

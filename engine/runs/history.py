@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 from engine.runs.folder import Run
 from engine.runs.metrics import PLOTS, PinRecord, StepRecord
 
-Record = TypeVar("Record")
 Column = NDArray[np.float64]
 
 _CHUNK = 1 << 20  # bytes; short enough for other threads to get their turn
@@ -93,7 +91,7 @@ class HistoryReader:
         return self._history
 
 
-class LineFollower(Generic[Record]):
+class LineFollower[Record]:
     """Reads the whole lines that a JSON Lines file has gained."""
 
     def __init__(self, path: Path, kind: type[Record]) -> None:

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from pathlib import Path
 from random import Random
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -22,8 +22,6 @@ MAX_WORDS = 14
 _INFORMAL_SHARE = 0.6
 _MAX_FAILED_DRAWS = 10_000  # After this many in a row give no new sentence, generation stops.
 _A_BEFORE_VOWEL = re.compile(r" a (?=[aeiou])(?!uni|use|euro)")
-
-T = TypeVar("T")
 
 
 class AlignedPair(NamedTuple):
@@ -69,7 +67,7 @@ def load_grammar(folder: Path | None = None) -> Grammar:
     return Grammar(_read_toml(grammar, GrammarFile), words)
 
 
-def _read_toml(path: Path, kind: type[T]) -> T:
+def _read_toml[T](path: Path, kind: type[T]) -> T:
     try:
         with explaining_failures(path):
             return msgspec.toml.decode(path.read_text("utf-8-sig"), type=kind)

@@ -2,18 +2,15 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import TypeVar
 
 from engine.errors import UserError
-
-T = TypeVar("T")
 
 
 class GrammarError(UserError):
     """A mistake in a grammar. `demo_pairs` adds the folder's name to the message."""
 
 
-def defined(table: Mapping[str, T], name: str, heading: str) -> T:
+def defined[T](table: Mapping[str, T], name: str, heading: str) -> T:
     """The entry that a rule or a word refers to, which the TOML has under `heading`."""
     if name not in table:
         close = difflib.get_close_matches(name, table, n=1)
