@@ -6,7 +6,7 @@ from engine.runs import Run
 
 # A model changes about as much from step 10 to 20 as from 100 to 200, so the spacing is geometric.
 _DENSE_STEPS = {round(2 ** (power / 3)) for power in range(64)}
-_SPARSE_STEPS = {1, 4, 16, 64}  # these take under 1% of a 30-second run
+_SPARSE_STEPS = {1, 16, 40}  # under 1% of a 30-second run; an untrained model rambles, so is slow
 _MOST_PARAMETERS = 2_000_000
 
 

@@ -15,7 +15,7 @@ def pinned(**settings):
 
 def test_the_timeline_begins_at_the_first_step():
     run, records = pinned()
-    assert sorted({record.step for record in records}) == [1, 4, 16, 18]
+    assert sorted({record.step for record in records}) == [1, 16, 18]
     assert not run.snapshot_steps()
 
 
