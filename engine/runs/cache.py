@@ -14,7 +14,7 @@ from engine.corpus.files import hashes_folder
 from engine.errors import UserError
 from engine.importers.cache import remove_copies
 from engine.runs.folder import Run
-from engine.system.cache import entries, remove_if, size_of, using
+from engine.system.cache import entries, remove_if, remove_leftovers, size_of, using
 
 CACHE_LIMIT = 20 * 10**9  # bytes; 5 million pairs of 25 words take about 0.8 GB
 
@@ -55,6 +55,8 @@ def prune_cache(limit: int = CACHE_LIMIT) -> None:
     remove_copies()
     if limit == 0:
         shutil.rmtree(hashes_folder(), ignore_errors=True)
+    for path in entries():
+        remove_leftovers(path)
     found = cache_entries()
     total = sum(entry.size for entry in found)
     found.sort(key=lambda entry: not entry.runs)

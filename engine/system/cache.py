@@ -5,14 +5,16 @@ Where the file system has no locks, two processes may do the same work. Each fil
 
 import fcntl
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from engine.system.files import is_open_at, lock_file
+from engine.system.files import PARTIAL, is_open_at, lock_file
 from engine.system.paths import cache_folder
 
 KEY_LENGTH = 20  # hexadecimal digits in an entry's name
+_ABANDONED_AFTER = 3600  # seconds
 
 
 def entries_folder() -> Path:
@@ -58,6 +60,14 @@ def _locked(entry: Path, operation: int) -> Iterator[None]:
             yield
         finally:
             lock_file(file.fileno(), fcntl.LOCK_UN)  # a forked child may still have it open
+
+
+def remove_leftovers(entry: Path) -> None:
+    """Of processes that were killed as they wrote. Going by age, since locks may not work."""
+    for path in entry.glob(f".*{PARTIAL}"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER:
+                path.unlink()
 
 
 def size_of(path: Path) -> int:

@@ -25,6 +25,7 @@ from engine.fast.prefetch import Prefetcher
 from engine.progress import silent
 from engine.runs.cache import prune_cache
 from engine.system import parallel
+from engine.system.cache import using
 
 ENGLISH = ["the", "cat", "walks", "with", "nothing", "through", "white", "snow", "while", "we"]
 SPANISH = ["el", "gato", "camina", "con", "nada", "por", "blanca", "nieve", "mientras", "años"]
@@ -186,6 +187,16 @@ def test_a_large_file_is_hashed_again_only_when_it_has_been_touched(data, monkey
     assert fingerprint(data) != first
     prune_cache(0)
     assert not list(cache.iterdir())
+
+
+def test_what_a_killed_process_left_in_a_cache_entry_goes_once_it_is_old(data):
+    entry = CachedCorpus(DataConfig(data=data)).folder
+    with using(entry):
+        for name in (".old.ids.1.partial", ".new.ids.2.partial"):
+            (entry / name).touch()
+        os.utime(entry / ".old.ids.1.partial", (0, 0))
+        prune_cache()
+    assert [path.name for path in entry.glob(".*")] == [".new.ids.2.partial"]
 
 
 @pytest.mark.parametrize("packing", ["gz", "zip", "gztar"])
