@@ -70,7 +70,8 @@ def make_batches(
     if not len(pairs):
         return []
     lengths = np.stack([dataset.source.lengths[pairs], dataset.target.lengths[pairs]])
-    rows, shape = np.arange(len(pairs)), None
+    rows: Ints = np.arange(len(pairs))
+    shape = None
     if rounding:
         rows, shape = pack(lengths, parts, rounding.shapes)
     order, batches = rows.argsort(kind="stable"), []

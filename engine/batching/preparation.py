@@ -80,7 +80,7 @@ class HeadStart:
 def _made_once[T](make: Callable[["Preparation"], T]) -> "cached_property[T]":
     @wraps(make)
     def get(self: "Preparation") -> T:
-        made = self.head_start and self.head_start.get(make.__name__)
+        made = self.head_start.get(make.__name__) if self.head_start else None
         return make(self) if made is None else made
 
     return cached_property(get)

@@ -48,8 +48,9 @@ class Corpus:
         dropped = list(self.report.dropped)
         for index, reason in enumerate(KINDS):
             if len(found := (kinds == index).nonzero()[0]):
-                lines = tuple(self.line_numbers[i] for i in found[:EXAMPLE_LINES])
-                examples = tuple(pairs[i] for i in found[:EXAMPLE_LINES])
+                first = found[:EXAMPLE_LINES].tolist()
+                lines = tuple(self.line_numbers[i] for i in first)
+                examples = tuple(pairs[i] for i in first)
                 dropped.append(Junk(reason, self.train_file, len(found), lines, examples))
         junk, is_good = take(pairs, kinds >= 0), kinds < 0
 

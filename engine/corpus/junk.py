@@ -89,7 +89,7 @@ def learn_junk_filter(
     if weights is not None:
         odds = _odds(differing, weights)
         differing = [p[::-1] if odd < 0 else p for p, odd in zip(differing, odds, strict=True)]
-        forward, backward = (odds > MARGIN).sum(), (odds < -MARGIN).sum()
+        forward, backward = int((odds > MARGIN).sum()), int((odds < -MARGIN).sum())
         share = forward / max(1, forward + backward)
         sign, why = _direction(share, weights, languages, differing, first[:_FIRST_LINES], dev)
         mixed = f"About {min(share, 1 - share):.0%} of the pairs in {name} go the other way round"
@@ -142,7 +142,7 @@ def _direction(
     def way_of(pairs: Sequence[Pair]) -> int:
         odds = _odds(pairs, weights) if pairs else np.zeros(1)
         votes = np.sign(odds[np.abs(odds) > MARGIN / 4])
-        return int(np.sign(votes.sum())) if abs(votes.sum()) > 0.8 * abs(votes).sum() else 0
+        return int(np.sign(votes.sum())) if abs(votes.sum()) > 0.8 * np.abs(votes).sum() else 0
 
     majority = 1 if share > 0.5 else -1
     if not 0.25 < share < 0.75:

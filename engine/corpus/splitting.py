@@ -46,7 +46,7 @@ def seeded_split(
     sizes = np.bincount(group_of, minlength=len(pairs)).astype(np.int32)  # at each first pair
     groups = np.count_nonzero(sizes)
     # Large groups stay in training, or a held-out set would be mostly variants of one sentence.
-    largest = max(np.sort(sizes[sizes > 0])[(groups - 1) // 2], min(len(pairs) // 200, 50))
+    largest = max(int(np.sort(sizes[sizes > 0])[(groups - 1) // 2]), min(len(pairs) // 200, 50))
     small = (sizes > 0) & (sizes <= largest)
     shuffled = order.argsort(kind="stable").astype(np.int32)
     shuffled = shuffled[small[shuffled]]
@@ -59,7 +59,7 @@ def seeded_split(
         for candidate in candidates:
             if not taken or taken + sizes[candidate] <= most:
                 chosen[candidate] = split
-                taken += sizes[candidate]
+                taken += int(sizes[candidate])
             if taken >= quota:
                 break
 
@@ -68,14 +68,14 @@ def seeded_split(
         is_seen[group_of[seen.in_pairs(pairs, progress)]] = True
         missing: Counter[str] = Counter()
         for group in [group for group in chosen if is_seen[group]]:
-            missing[chosen.pop(group)] += sizes[group]
+            missing[chosen.pop(group)] += int(sizes[group])
         for candidate in candidates:
             if not any(missing.values()):
                 break
             split = _REPLACES[int(order[candidate]) % len(_REPLACES)]
             if not is_seen[candidate] and sizes[candidate] <= missing[split]:
                 chosen[candidate] = split
-                missing[split] -= sizes[candidate]
+                missing[split] -= int(sizes[candidate])
 
     names = "train", *held_out
     split_of = np.zeros(len(pairs), np.int8)

@@ -9,6 +9,7 @@ import os
 import pickle
 import signal
 import sys
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -95,6 +96,7 @@ def serve() -> None:
         try:
             result = function(item)
         except Exception as error:
+            error.add_note(traceback.format_exc())  # which pickling would lose
             result = error
         replying.submit(reply, pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
 

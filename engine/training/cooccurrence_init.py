@@ -82,7 +82,7 @@ def _affinity(dataset: Dataset, size: int) -> Callable[[Tensor], Tensor]:
     pairs = pairs[: 1 + np.searchsorted(meetings[pairs].cumsum(), _MOST_MEETINGS)]
     each = [_meetings(dataset, some, size) for some in np.array_split(pairs, 32)]
     cells, counts = np.unique(np.concatenate(each), return_counts=True)
-    rows, columns = np.array(np.divmod(cells, size), np.int32)
+    rows, columns = (each.astype(np.int32) for each in np.divmod(cells, size))
     margins = np.bincount(rows, counts)[rows] * np.bincount(columns, counts)[columns]
     strength = np.sqrt((counts - margins / counts.sum()).clip(min=0) / np.sqrt(margins))
     kept = strength > 0
