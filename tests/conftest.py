@@ -27,6 +27,10 @@ def pytest_collection_finish():
     gc.freeze()  # or every full collection would walk all that the tests have imported
 
 
+def pytest_unconfigure():
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session")
 def common_folder(tmp_path_factory):
     """Shared by pytest-xdist's workers."""

@@ -2,9 +2,15 @@
 
 import atexit
 import gc
+import sys
 
 
 def collect_less() -> None:
     """For entry points only. It saves a quarter of the time that a short command takes."""
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)  # the system takes the memory back anyway
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would print a list of its objects as leaks
+        gc.freeze()
