@@ -28,8 +28,7 @@ lint: .venv/.installed-dev
 bench: .venv/.installed-dev
 	$(BIN)/python tests/benchmarks/run.py $(ARGS)
 
-# A GPU image's older Python cannot make .venv, so there its own packages are used. Add ours with:
-# pip install --no-deps --ignore-requires-python --editable .
+# A GPU image's older Python cannot make .venv, so there its own packages are used.
 gpu-check:
 	if [ -x $(BIN)/pip ] || $(NEW_ENOUGH); \
 		then $(MAKE) .venv/.installed-dev && $(BIN)/python tests/benchmarks/gpu_check.py $(ARGS); \
