@@ -11,13 +11,14 @@ from tui.cli import COMMANDS
 NAMES = [command.__name__ for command in COMMANDS]
 
 
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "tui", "--help"]
+@pytest.mark.parametrize(("argument", "said"), [("--help", NAMES), ("runs", ["mine"])])
+def test_help_and_the_list_of_runs_load_nothing_heavy(own_run, argument, said):
+    command = [sys.executable, "-X", "importtime", "-m", "tui", argument]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
     assert not loaded & {"torch", "numpy", "textual", "plotext", "sacrebleu"}
-    assert all(name in done.stdout for name in NAMES)
+    assert all(name in done.stdout for name in said)
 
 
 @pytest.mark.parametrize("name", NAMES)
