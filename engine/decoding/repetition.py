@@ -83,8 +83,8 @@ class LoopBlocker:
         # The token p places back would complete a copy if the p - 1 tokens before it match.
         rows, columns = np.nonzero(matched >= np.arange(matched.shape[1]))
         found = rows, self.sentences[rows], tokens[rows, columns], matched[rows, columns], columns
-        floors: list[tuple[int, int, float]] = [  # the mark that `advance` left out
-            (row, self.newest[row], _SURE)
+        floors = [  # the mark that `advance` left out
+            (row, int(self.newest[row]), _SURE)
             for row in np.flatnonzero(self.after_punctuation).tolist()
             if self.sources[self.sentences[row]].symbol_copies == 1
         ]
