@@ -17,7 +17,8 @@ from engine.runs.history import HistoryReader
 
 BIN = Path(sys.executable).parent
 PAGE = (Path(__file__).parents[2] / "docs/changing-the-model.md").read_text()
-TINY = {"preset": "tiny", "threads": 1, "device": "cpu", "dev_pairs": 4, "schedule": "constant"}
+QUICK = {"threads": 1, "device": "cpu", "dev_pairs": 4}
+TINY = QUICK | {"preset": "tiny", "schedule": "constant"}
 HEAD = "import torch\nfrom torch import nn\nfrom engine.model import transformer\n"
 # Parts that would go wrong if rows were packed or cached, or if buffers were not saved.
 AWKWARD = f"""{HEAD}
@@ -79,7 +80,7 @@ def test_awkward_parts_resume_exactly_and_load_as_they_were_scored(parts):
     lines = ["I eat.", "The old dog sleeps in the big house."]
     together = [each.text for each in translator.translate_many(lines)]
     assert together == [translator.translate(line).text for line in lines]
-    assert engine.load(engine.train(init=run.name, steps=1, threads=1)).metadata.code == AWKWARD
+    assert engine.load(engine.train(init=run.name, steps=1, **QUICK)).metadata.code == AWKWARD
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,7 @@ def test_code_from_elsewhere_runs_only_with_consent(parts, tmp_path, monkeypatch
         lambda **consent: engine.load(run, **consent),
         lambda **consent: engine.load(shared, **consent),
         lambda **consent: engine.resume(run, steps=1, **consent),
-        lambda **consent: engine.train(init=str(shared), steps=1, threads=1, **consent),
+        lambda **consent: engine.train(init=str(shared), steps=1, **QUICK, **consent),
     ):
         with pytest.raises(engine.UserError, match="--trust-code"):
             attempt()
