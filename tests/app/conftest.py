@@ -28,7 +28,7 @@ def scripted_app(monkeypatch):
 
 
 class Svg(SingleFileSnapshotExtension):
-    file_extension = _file_extension = "svg"  # the second is for syrupy 4
+    file_extension = "svg"
     _write_mode = WriteMode.TEXT
 
 
