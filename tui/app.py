@@ -241,7 +241,8 @@ class Workbench(App[None]):
         self._go_to(NewRunScreen(self.runs_dir, self.chooser), started)
 
     def do_runs(self, _: str) -> None:
-        screen = RunsScreen(self.main.runs, self.main.selected, self.monitor, self.plot_options)
+        services = self.monitor, self.models, self.plot_options
+        screen = RunsScreen(self.main.runs, self.main.selected, *services)
         self._go_to(screen, lambda chosen: self.main.open(*chosen) if chosen else None)
 
     def do_attention(self, argument: str) -> None:

@@ -139,3 +139,10 @@ async def test_a_sentence_typed_afterwards_is_on_the_timeline_from_step_1(script
         await until(pilot, "step 1/3")
         await until(pilot, "Your sentence 1 of 4")
         await until(pilot, lambda: screen_text(pilot.app.screen).count("goat") == 2)
+
+
+@piloted
+async def test_a_run_is_replayed_from_the_list(scripted_app, runs_dir):
+    async with scripted_app(scripted_run(runs_dir, "a")).run_test() as pilot:
+        await pilot.press("f3", "y")
+        await until(pilot, "REPLAY")

@@ -22,6 +22,7 @@ from tui.render.status import decimals, run_label, state_label
 from tui.safe_text import printable
 from tui.screens.live import LiveScreen
 from tui.screens.timeline import TimelineScreen
+from tui.services.models import ModelService
 from tui.services.run_monitor import RunMonitor
 from tui.widgets.chart import Chart
 from tui.widgets.figure_view import canvas_for, set_titles
@@ -49,10 +50,15 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
     ]
 
     def __init__(
-        self, shown: Sequence[Run], selected: Run | None, monitor: RunMonitor, options: PlotOptions
+        self,
+        shown: Sequence[Run],
+        selected: Run | None,
+        monitor: RunMonitor,
+        models: ModelService,
+        options: PlotOptions,
     ) -> None:
         super().__init__(shown, monitor)
-        self._options = options
+        self._models, self._options = models, options
         self._shown, self._cursor = list(shown), selected
         self._marked = list(shown) if len(shown) > 1 else []
         self._table = RunTable(selected)
@@ -99,9 +105,8 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
 
     def action_replay(self) -> None:
         if self._cursor:
-            self.app.push_screen(
-                TimelineScreen(self.runs, self._cursor, self.monitor, self._options, play=True)
-            )
+            services = self.monitor, self._models, self._options
+            self.app.push_screen(TimelineScreen(self.runs, self._cursor, *services, play=True))
 
     def action_control(self, verb: str) -> None:
         if self._cursor:

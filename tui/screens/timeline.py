@@ -144,7 +144,8 @@ class TimelineScreen(LiveScreen[None]):
     def _stops(self) -> list[int]:
         """The steps at which the model was evaluated, or the pins were translated."""
         history = self.views[self._run].history
-        return sorted({record.step for record in (*history.evaluations, *history.pinned)})
+        evaluated = {record.step for record in history.evaluations}
+        return sorted(evaluated | {record.step for record in history.pinned})
 
     def _records(self, source: str | None) -> list[PinRecord]:
         """Its translations, oldest first. Snapshots fill in those that the worker did not make."""
