@@ -26,7 +26,7 @@ class Side:
 
     @cached_property
     def starts(self) -> Ints:
-        starts = self.lengths.astype(np.int32 if self.ids.nbytes < 2**31 else np.int64)
+        starts: Ints = self.lengths.astype(np.int32 if self.ids.nbytes < 2**31 else np.int64)
         starts.cumsum(out=starts)
         starts -= self.lengths
         return starts

@@ -87,12 +87,13 @@ def write_corpus(path, pairs):
 
 def measured(command, environment=None):
     """Run a command to its end. Its memory is looked at ten times a second."""
-    began, peak = time.perf_counter(), 0
+    began, peak, size = time.perf_counter(), 0, 0
     process = psutil.Popen(list(map(str, command)), env=environment, stdout=subprocess.DEVNULL)
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         with suppress(psutil.Error):
             family = process, *process.children(recursive=True)
-            peak = max(peak, sum(each.memory_info().rss for each in family))
+            before, size = size, sum(each.memory_info().rss for each in family)
+            peak = max(peak, min(before, size))  # for an instant, a new child is its parent's size
         time.sleep(0.1)
     _, status, usage = ended
     if status:
