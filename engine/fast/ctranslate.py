@@ -61,7 +61,8 @@ def prevent_overflow(spec: Spec) -> None:
         return
     factor, variables = np.float32(63 / 127), spec.variables()
     for name, weight in variables.items():
-        if name.endswith("/weight") and not isinstance(weight, str):  # which names a tied one
+        # A tied weight's second use is only a name.
+        if name.endswith("/weight") and not isinstance(weight, str) and weight.dtype == "int8":
             weight.array = np.rint(weight.array * factor).astype(np.int8)
             variables[f"{name}_scale"].array *= factor
 
