@@ -70,7 +70,7 @@ def measure(translator: Translator, analysis: Analysis, variant: int) -> LessonF
 def _early_rates(training: TrainingConfig) -> tuple[np.ndarray, np.ndarray]:
     """The rate over three times the warm-up. Decay shows only under a budget of steps."""
     last = min(max(3 * training.warmup, 60), training.steps or 2**31)
-    steps = np.unique(np.linspace(1, last, 120).round())
+    steps = np.unique(np.linspace(1, last, 120).round()).astype(int)
     schedule = Schedule(training, steps_per_epoch=1)
     spent = (steps - 1) / (training.steps or np.inf)
     return steps, np.array(list(map(schedule.rate_factor, steps.tolist(), spent.tolist())))
