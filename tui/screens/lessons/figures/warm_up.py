@@ -73,4 +73,4 @@ def _early_rates(training: TrainingConfig) -> tuple[np.ndarray, np.ndarray]:
     steps = np.unique(np.linspace(1, last, 120).round()).astype(int)
     schedule = Schedule(training, steps_per_epoch=1)
     spent = (steps - 1) / (training.steps or np.inf)
-    return steps, np.array(list(map(schedule.rate_factor, steps.tolist(), spent.tolist())))
+    return steps, np.array(list(map(schedule.rate_factor, map(int, steps), spent.tolist())))
