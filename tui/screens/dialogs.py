@@ -72,7 +72,8 @@ class HelpScreen(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,f1,q", "dismiss", "Close")]
 
     def compose(self) -> ComposeResult:
-        others = self.app.screen_stack[1:-1]  # between the main screen and this one
+        # Those over the main screen. This one may be composed before it joins the stack.
+        others = [screen for screen in self.app.screen_stack[1:] if screen is not self]
         pane = Pane("Help", "help")
         pane.retitle("Help", "↑↓ scroll · Esc close")
         pane.add_class("dialog").show(partial(_keys, self._groups(others[-1])) if others else _help)
