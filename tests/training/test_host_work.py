@@ -166,6 +166,7 @@ def test_a_search_that_does_not_fit_in_memory_is_split(monkeypatch):
 def test_a_run_that_is_out_of_memory_in_an_evaluation_saves_before_it_fails(monkeypatch, runs_dir):
     with monkeypatch.context() as patch:
         limit_search(patch, 0)
+        patch.setattr("engine.training.timeline._SPARSE_STEPS", ())  # the pins would search sooner
         with pytest.raises(UserError, match=r"Out of memory\. Step 4 is saved"):
             engine.train(name="full", steps=6, evaluate_steps=4, **RECIPE)
     run = engine.resume(Run(runs_dir / "full"))
