@@ -46,7 +46,7 @@ _LADDER = (
 )
 # A model is worth its size if it gets to see this many. A small one needs fewer, since so much of
 # what it can learn comes with its starting embeddings.
-_TOKENS_PER_PARAMETER, _IN_A_SMALL_MODEL, _SMALL = 3.0, 1.5, 10**6
+_TOKENS_PER_PARAMETER, _SMALL = 3.0, 1.4e6
 _PARAMETERS_PER_CORPUS_TOKEN = 8  # past this, a model only memorises its corpus
 _BYTES_PER_TOKEN = 3.5
 
@@ -65,8 +65,8 @@ def fit(
 ) -> Settings:
     """Values for the settings that `chosen` may have left open.
 
-    `published` says that the run fine-tunes a published model. `core_speed` is 1 for the core
-    that `_SPEEDS` were taken on, in fp32.
+    `published` says that the run fine-tunes a published model. `core_speed` multiplies a
+    CPU's nominal speed.
     """
     device = hardware.device.partition(":")[0]
     corpus_tokens = corpus.target_bytes / _BYTES_PER_TOKEN
@@ -101,8 +101,7 @@ def fit(
         worthwhile = [
             shape
             for shape in _LADDER
-            if affordable(shape) / shape.size
-            >= (_IN_A_SMALL_MODEL if shape.size < _SMALL else _TOKENS_PER_PARAMETER)
+            if affordable(shape) / shape.size >= _TOKENS_PER_PARAMETER * min(1, shape.size / _SMALL)
             and shape.size <= _PARAMETERS_PER_CORPUS_TOKEN * corpus_tokens
         ]
         shape = worthwhile[-1] if worthwhile else _LADDER[0]

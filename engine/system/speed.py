@@ -10,12 +10,13 @@ from torch import nn
 from engine.system.hardware import DTYPES
 
 _SECONDS = 0.06  # long enough to feel other programs' share of the core
-_USUAL_PASSES = 810  # a second in fp32, on the core where auto was tuned; thrice that in bf16
+# Passes a second, and the training speed that goes with them.
+_IN_BF16, _IN_FP32 = (2430, 3), (620, 1)
 
 
 @cache  # the runs of a sweep are planned alike
 def relative_core_speed(precision: str) -> float:
-    """Against that core in fp32. It goes in steps of two, so that one machine chooses alike."""
+    """1 is the nominal speed in `auto`. It goes in steps of two, so one machine chooses alike."""
     x = torch.ones(512, 128, dtype=DTYPES[precision])
     expand, contract = x.new_ones(384, 128) / 128, x.new_ones(128, 384) / 384
 
@@ -31,5 +32,5 @@ def relative_core_speed(precision: str) -> float:
         feed_forward()
         passes += 1
     torch.set_num_threads(threads)
-    usual = 3 if precision == "bf16" else 1
-    return usual * 2.0 ** round(math.log2(passes / seconds / (usual * _USUAL_PASSES)))
+    usual_passes, usual_speed = _IN_BF16 if precision == "bf16" else _IN_FP32
+    return usual_speed * 2.0 ** round(math.log2(passes / seconds / usual_passes))
