@@ -62,6 +62,7 @@ class ModelConfig(Struct, frozen=True, kw_only=True):
     inner_dropout: Fraction = 0.0  # on attention weights and inside the feed-forward
     weight_init: Literal["default", "xavier"] = "default"
     slots: Annotated[int, Meta(ge=3, le=64)] | None = None  # makes the layers sentence-wide
+    map_layer: Depth | None = None  # whose cross-attention is shown; else the last but one
 
     # Departures from the paper.
     positions: Literal["sinusoidal", "learned", "rotary", "relative", "fairseq", "none"] = (
@@ -197,6 +198,8 @@ class Config(Struct, frozen=True, kw_only=True):
         cards = [int(card) for card in (self.hardware.devices or "").split(",") if card.isdigit()]
         if len(set(cards)) < len(cards):
             raise UserError(f"devices={self.hardware.devices} names a card twice. Name each once.")
+        if (model.map_layer or 0) > model.decoder_layers:
+            raise UserError(f"map_layer cannot be over decoder_layers ({model.decoder_layers}).")
         if model.d_model % 2:
             raise UserError(f"d_model must be even, for sines and cosines; it is {model.d_model}.")
         if model.d_model % model.heads and not model.d_head:

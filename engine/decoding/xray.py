@@ -32,8 +32,8 @@ _HIDDEN = -1e4  # a mask's value under this hides a key; anything above it is a 
 
 
 def alignment_layer(config: ModelConfig) -> int:
-    """The last but one: on real text it best matches true alignments (docs/performance.md)."""
-    return max(0, config.decoder_layers - 2)
+    """Usually the last but one, which best matches true alignments (docs/performance.md)."""
+    return max(0, (config.map_layer or config.decoder_layers - 1) - 1)
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,8 @@ class _CommonText:
                 found.update(vocabulary.pieces)
             return True
 
+        if init == PRETRAINED:  # its pieces are those of the model that was bundled then
+            self.pieces.update(tokenizer.source.pieces)
         self._visited.add(weights)
         counted = ancestors_counted = False
         if data:

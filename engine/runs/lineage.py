@@ -102,6 +102,8 @@ def _from_parent(run: Run, init: str, progress: Progress) -> SeenSentences:
         return SeenSentences.unknown()
     with suppress(UserError):
         weights = find_weights(init)
+        if init == PRETRAINED and (seen := SeenSentences.load(weights.with_name("seen-0.1.npz"))):
+            return seen  # of the model that was bundled then
         parent = Run(weights.parent)
         # A run made after this one has only taken the parent's place.
         if not parent.manifest_file.exists() or parent.manifest().created < run.manifest().created:

@@ -107,14 +107,14 @@ def test_int8_is_refused_with_the_cause(attentui, train, own, monkeypatch):
     assert "pip install ctranslate2" in attentui("translate", *INT8, "one").refusal
 
 
-def test_only_what_loops_goes_back_to_torch(monkeypatch):
-    rough = engine.load(precision="int8")
+def test_only_what_loops_goes_back_to_torch(model, monkeypatch):
+    rough = engine.load(model, precision="int8")
     lines = [f"The {thing} is round." for thing in ("earth", "world", "ball", "table")]
     lines += ["No, no, no, no.", "Round.", "Ha.", "Bla."]
     texts = [each.text for each in rough.translate_many(lines, 1)]
     monkeypatch.setattr(int8_backend.Int8Backend, "_unsound", lambda *_: [])
     unchecked = [each.text for each in rough.translate_many(lines, 1)]
-    exact = [each.text for each in engine.load().translate_many(lines, 1)]
+    exact = [each.text for each in engine.load(model).translate_many(lines, 1)]
     assert texts != unchecked
     assert all(text in both for text, *both in zip(texts, unchecked, exact, strict=True))
     assert max(map(len, texts)) < 40

@@ -62,7 +62,7 @@ def test_the_documented_ctranslate2_program_gives_our_greedy_output(sources, tmp
     export("pretrained", "ctranslate2", "en-es")
     program = {}
     exec(re.search(r"```python\n(.*?)```", (DOCS / "export.md").read_text(), re.S)[1], program)
-    ours = engine.load().translate_many(sources, beam=1)
+    ours = engine.load().translate_many(sources, beam=1, as_is=True)
     assert sum(program["translate"](t.source) == t.text for t in ours) >= 0.99 * len(sources)
 
 

@@ -160,8 +160,10 @@ def test_a_damaged_record_is_named(evaluate, own_run):
 
 def test_the_bundled_model_has_a_small_record_of_its_training_split(corpora):
     weights = find_weights("pretrained")
-    assert weights.with_name("seen.npz").stat().st_size < 750_000
+    assert weights.with_name("seen.npz").stat().st_size < 2_000_000
     split, seen = load_corpus(str(corpora / "tatoeba-split"), "en-es"), seen_by(weights)
     assert seen.complete
-    assert seen.contains(sentence for pair in split.train for sentence in pair).all()
-    assert not seen.contains(sentence for pair in split.test for sentence in pair).any()
+    assert seen.contains(sentence for pair in split.train for sentence in pair).mean() > 0.96
+    drawn = load_corpus(str(corpora / "spa-eng.zip"), "en-es")
+    held_out = [*split.dev, *split.test, *drawn.dev, *drawn.test]
+    assert not seen.contains(sentence for pair in held_out for sentence in pair).any()

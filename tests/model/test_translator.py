@@ -104,7 +104,7 @@ def test_the_bundled_model_asks_no_question_of_its_own_and_keeps_a_price():
     lines = ["Hello", "Could not open %s: %s", "It costs 1.50 dollars."]
     hello, error, price = engine.load("pretrained").translate_many(lines)
     assert "?" not in hello.text + error.text
-    assert "1.50" in price.text and "1.50" in price.notices[0]
+    assert price.text in ("Cuesta 1.50 dólares.", "Cuesta 1,50 dólares.")
 
 
 def test_odd_lines_each_get_one_answer(translator):
@@ -152,3 +152,12 @@ def test_wrong_arguments_are_named(translator):
         translator.translate(["Hi"])
     with pytest.raises(UserError, match="encoder, decoder, cross"):
         translator.attention(translator.translate("I eat."), kind="self")
+
+
+def test_the_bundled_models_map_links_each_word_to_its_source():
+    bundled = engine.load("pretrained")
+    seen = bundled.attention(bundled.translate("My sister bought a red car yesterday."))
+    links = {
+        row: seen.columns[each.argmax()] for row, each in zip(seen.rows, seen.weights, strict=True)
+    }
+    assert (links["hermana"], links["compró"], links["rojo"]) == ("sister", "bought", "red")

@@ -46,7 +46,7 @@ def corpus(tmp_path, pairs):
 def leaks(path):
     """The parts of secrets in anything that can be decoded from a file or a folder."""
     data = b"".join(file.read_bytes() for file in (path.iterdir() if path.is_dir() else [path]))
-    data += b"".join(base64.b64decode(m) for m in re.findall(rb'model\\":\\"([\w+/=]+)', data))
+    data = re.sub(rb'model\\":\\"([\w+/=]+)', lambda found: base64.b64decode(found[1]), data)
     for file in path.glob("*.json"):
         data += json.dumps(json.loads(file.read_text()), ensure_ascii=False).encode()
     data = re.sub(rb'"checksums":"{.*?}"|"data_offsets":.*?]', b"", data)  # digits by chance
