@@ -186,7 +186,7 @@ def test_whatever_a_model_raises_is_shown_with_its_traceback(drive, model, monke
 
 
 def test_a_translations_notices_are_shown_on_every_screen(drive):
-    line = "the dog has 73512 books"
+    line = "THE DOG HAS ZORBLAX GLIMMS"
     notices = Translator.load("pretrained").translate(line).notices
     assert len(notices) > 1
 

@@ -183,9 +183,10 @@ def test_every_warning_of_inspect_is_printed_whole_by_train_and_evaluate(
     assert len(notes) == len(report["dropped"]) + len(report["notes"])
     assert set(report["notes"]) < set(notes) and len("".join(notes)) > 600
     assert {"duplicate", "empty", "held-out"} <= {drop["reason"] for drop in report["dropped"]}
-    for result in results:
-        assert result.code == 0
-        assert all(note in result.err and note not in result.out for note in notes)
+    of_the_test_split = [note for note in notes if " of train.tsv" not in note]  # it reads no more
+    for result, due in zip(results, (notes, notes, of_the_test_split), strict=True):
+        assert result.code == 0 and due
+        assert not [note for note in due if note not in result.err or note in result.out]
     listed = attentui("runs", "--json").json
     assert [run["notes"] for run in listed] == [notes]
     assert "Warnings about the corpus of a:" in attentui("runs").err

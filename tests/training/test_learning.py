@@ -213,7 +213,8 @@ def test_under_a_sampled_softmax_smoothing_is_spread_over_the_whole_vocabulary()
         / 60
     )
     rare = np.bincount(dataset.target.ids, minlength=len(table)) == 0
-    assert mean[rare].sum().item() == pytest.approx(pull_of_smoothing(None)[rare].sum(), rel=0.1)
+    whole = pull_of_smoothing(None)
+    assert mean[rare].sum().item() == pytest.approx(whole[rare].sum().item(), rel=0.1)
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adam"])
