@@ -7,7 +7,7 @@ GPU's is a cautious estimate.
 import math
 from typing import NamedTuple, Protocol
 
-from engine.config.schema import HardwareConfig, ModelConfig, Settings
+from engine.config.schema import DataConfig, HardwareConfig, ModelConfig, Settings
 
 
 class CorpusSize(Protocol):
@@ -115,16 +115,18 @@ def fit(
         "word_alignment_start": True,
         # A GPU scores the whole vocabulary about as fast as a part of it.
         "sampled_negatives": _rounded(batch / 6, 100) if device == "cpu" else 0,
-        "dev_pairs": 300 if tokens < 5e6 else 1000,
+        "dev_pairs": _dev_pairs(chosen, 300 if tokens < 5e6 else 1000),
         "patience": 10 if tokens / corpus_tokens >= (5 if chosen.get("init") else 20) else 0,
     }
+    if chosen.get("init"):  # it starts out good, so BLEU moves by less than its noise
+        recipe["keep_best"] = "loss"
     if published:
         recipe |= _fine_tuning(chosen, corpus, steps=tokens / batch, epochs=tokens / corpus_tokens)
     return recipe
 
 
 def quicker_parts(chosen: Settings) -> Settings:
-    """T5's positions learn about twice as fast as sinusoids, and with its norm they still export.
+    """T5's positions learn much sooner than sinusoids, and with its norm they still export.
 
     FG stays the paper's model, and so does any whose parts the user has a say in.
     """
@@ -153,6 +155,12 @@ def _fine_tuning(chosen: Settings, corpus: CorpusSize, steps: float, epochs: flo
     }
 
 
+def _dev_pairs(chosen: Settings, in_all: int) -> int:
+    """Shared among the corpora and dev files, or a short run would have no time for a curve."""
+    data = DataConfig(data=chosen.get("data", "demo"), dev=chosen.get("dev", []))
+    return max(100, in_all // (len(data.corpora) + len(data.dev)))
+
+
 def _vocabulary_size(tokens: float) -> int:
     """A small corpus needs its common words whole: it is too small to teach their spelling."""
     return _rounded(min(max(7.5 * math.sqrt(tokens), min(tokens / 10, 4000)), 32_000), 800)
@@ -162,7 +170,7 @@ def _rates(chosen: Settings, shape: Shape, tokens: float, steps: float) -> Setti
     """Gentler for a wider or deeper model, a longer run, or weights that are trained already."""
     depth = max(1, (shape.encoder_layers + shape.decoder_layers) / 6)
     post_norm, adam_alone = chosen.get("arch") == "fg", chosen.get("optimizer") == "adam"
-    scale = math.sqrt(128 / shape.d_model) * (0.3 if chosen.get("init") else 1)
+    scale = math.sqrt(128 / shape.d_model) * (0.07 if chosen.get("init") else 1)
     scale /= depth if post_norm else 1  # each of its norms rescales all that the layers below say
     warmup = depth * (400 if adam_alone else 80 if post_norm else 20)
     warmup = min(max(warmup, steps / 100), steps / 5, 4000)
