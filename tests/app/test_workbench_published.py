@@ -61,6 +61,7 @@ def fetchers():
 
 
 @piloted
+@pytest.mark.slow
 async def test_opus_mt_is_offered_can_be_declined_or_cancelled_and_is_then_listed(hub):
     async with (app := Workbench()).run_test(size=(80, 24)) as pilot:
         await until(pilot, "the way to translate general English")
@@ -122,6 +123,7 @@ async def test_a_direction_is_asked_for_shown_and_kept_when_another_is_refused(p
 
 
 @piloted
+@pytest.mark.slow
 async def test_the_form_fine_tunes_a_published_model(published):
     async with (app := Workbench()).run_test(size=(80, 24)) as pilot:
         await pilot.press("f2")

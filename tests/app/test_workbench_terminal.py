@@ -121,6 +121,7 @@ def test_escape_and_alt_keys_keep_their_meaning_in_a_burst(terminal):
     assert "Loss, log" in screen and "train by time" in screen and "New run ─" not in screen
 
 
+@pytest.mark.slow
 def test_a_burst_fills_in_the_form_and_picks_from_the_palette(terminal):
     opened = terminal()
     os.write(opened.master, F2 + b"\t" * 8 + b"d_modle=8\r")

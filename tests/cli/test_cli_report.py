@@ -220,6 +220,7 @@ def test_a_model_of_several_corpora_is_scored_on_each(attentui, report, runs_dir
     assert attentui("export", "a", "--format", "png", "--out", "a.png").code == 0
 
 
+@pytest.mark.slow
 def test_a_sweep_is_reported_in_grid_order_with_its_command(attentui, report, pairs_file):
     grid = "--vary", "lr=0.01,1e6", "--seeds", 2, "--preset", "tiny", "--steps", 30
     attentui("sweep", "--name", "s", *grid, "--data", pairs_file, "--threads", 1, "--plain")

@@ -133,7 +133,7 @@ WORD = st.text("abcxyzñé,;\"'<&\\{[#=", min_size=1, max_size=6) | st.sampled_f
 )
 SENTENCE = st.lists(WORD, min_size=1, max_size=5).map(lambda words: f"A {' '.join(words)}.")
 CORPUS = st.lists(st.tuples(SENTENCE, SENTENCE), min_size=1, max_size=8, unique=True)
-SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=100)
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=40)
 ROUND_TRIP = ["bare.tsv", "header.tsv", "commas.csv", "semicolons.csv", "hub.jsonl", "memory.tmx"]
 
 

@@ -79,7 +79,7 @@ def test_training_waits_for_every_exercise(tmp_path):
     assert done.returncode == 1 and "Finish 08_schedule" in done.stderr and not list_runs()
 
 
-@pytest.mark.parametrize("arch", ["preln", "fg"])
+@pytest.mark.parametrize("arch", ["preln", pytest.param("fg", marks=pytest.mark.slow)])
 def test_the_model_is_all_their_own(tmp_path, arch):
     """Each function leaves a file when it is called outside a check."""
     spy = """

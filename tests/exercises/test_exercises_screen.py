@@ -67,6 +67,7 @@ def test_saves_are_checked_and_progress_is_kept(sitting, tmp_path):
     assert not (tmp_path / "ana" / "__pycache__").exists()
 
 
+@pytest.mark.slow
 def test_one_key_trains_their_model(sitting, tmp_path, monkeypatch, runs_dir):
     write(tmp_path / "ana", RIGHT)
     quick = {"steps": 3, "batch_tokens": 64, "dev_pairs": 2, "encoder_layers": 1}

@@ -84,6 +84,7 @@ def test_variants_resume_exactly_and_their_maps_add_up(variant):
         np.testing.assert_allclose(weights, layer.weights, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_without_the_causal_mask_a_model_cheats_in_training_and_then_cannot_translate(trained):
     honest = trained("preln").status()
     cheat = engine.train(**TINY | {"dev_pairs": 20}, steps=400, causal_mask=False).status()

@@ -121,6 +121,7 @@ def test_what_cannot_be_opened_is_refused_before_its_weights_come(hub):
     assert hub.fetched == ["config.json"]
 
 
+@pytest.mark.slow
 def test_two_first_starts_at_once_need_only_the_hubs_cache(hub):
     assert download(hub).returncode == 0
     hub.shutdown()

@@ -103,6 +103,7 @@ def test_a_stop_while_preparing_ends_both_ranks(two_ranks, tmp_path, monkeypatch
     assert (run.status().state, run.status().step) == ("stopped", 0)
 
 
+@pytest.mark.slow
 def test_a_run_moves_from_one_process_to_two_under_torchrun_and_back():
     run = train(new_run(steps=2, schedule="constant", **NO_DROPOUT))
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
@@ -133,6 +134,7 @@ def on_two_devices():
     return run, [launcher, *launcher.children(recursive=True)]
 
 
+@pytest.mark.slow
 def test_devices_stay_on_loopback_pause_and_end_resumably_when_a_rank_is_killed(on_two_devices):
     run, family = on_two_devices
     addresses = [each.laddr.ip for process in family for each in process.net_connections()]

@@ -303,6 +303,7 @@ def test_the_demo_needs_no_planning_unless_it_is_changed(held):
     assert differing(arms) == {"arch"}
 
 
+@pytest.mark.slow
 def test_a_sweep_survives_kills_and_is_paused_stopped_and_deleted(runs_dir):
     sweep = start(f"steps={ENDLESS},2", jobs=1, checkpoint_seconds=0.05)
     first, _ = sweep.runs()
