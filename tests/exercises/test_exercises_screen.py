@@ -41,6 +41,7 @@ def test_saves_are_checked_and_progress_is_kept(sitting, tmp_path):
 
     async def first(press, see):
         assert "Hint 1" not in await see("Not written yet", "our attention", "0 of 10 pass")
+        await see("> I want the red book.", "╮╭─ The bundled model")  # it has its stylesheet
         await press("question_mark")
         assert "Hint 2" not in await see("Hint 1 of 3")
         write(folder, spoiled("01", "dim=-1", "dim=-2"))

@@ -53,7 +53,6 @@ def chosen_folder(name: str) -> Folder:
 class ExercisesScreen(LiveScreen[Sequence[Run]]):
     """`runs` holds the student's own model, once there is one."""
 
-    CSS_PATH = "exercises.tcss"
     AUTO_FOCUS = "#verdict"
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (70, "-normal"), (130, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
