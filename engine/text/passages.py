@@ -2,21 +2,32 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import regex
 
-from engine.text.protected import MASK, Span, masked, restored, unmasked, with_stand_ins
+from engine.text.protected import (
+    LETTERS,
+    MASK,
+    STAND_INS,
+    Span,
+    masked,
+    masked_too,
+    restored,
+    unmasked,
+    with_stand_ins,
+)
 from engine.text.sentences import join_sentences, split_sentences
 from engine.text.subwords import Subwords
 from engine.text.tokenizer import Tokenizer
-from engine.text.words import capitalised, composed, lower, plain, split_words
+from engine.text.words import UNSPACED, capitalised, composed, lower, plain, split_words
 
 LONGEST_LINE = 100_000  # characters
 _MOST_NAMED = 6
 _LONGEST_QUOTE = 200  # characters
 _PAUSE = regex.compile(r"\p{Terminal_Punctuation}")  # commas and colons, in any script
+_INNER_CAPITAL = regex.compile(r"(?<=[\w,] )\p{Lu}\p{Ll}[\w'-]*")
 
 
 class Part(NamedTuple):
@@ -48,7 +59,13 @@ def read_passage(
         return Passage([], [f"Not translated: the line is over {LONGEST_LINE:,} characters long."])
     line = line.encode(errors="replace").decode()  # a lone surrogate is no character
     line, hidden = (line, []) if as_is or stand_ins is None else masked(line)
-    notices = _vocabulary_notices(line.replace(MASK, " ") if hidden else line, tokenizer)
+    notices = []
+    if not as_is and (foreign := _foreign_words(composed(line), tokenizer)):
+        if stand_ins is None:
+            (line, hidden), stand_ins = masked(line), STAND_INS
+        line, hidden = masked_too(composed(line), hidden, set(foreign))
+        notices.append(f"Copied, since this model does not know their letters: {_named(foreign)}.")
+    notices += _vocabulary_notices(line.replace(MASK, " ") if hidden else line, tokenizer, language)
     if as_is:
         [ids] = tokenizer.encode_sources([line])
         if len(ids) > max_length:
@@ -83,13 +100,22 @@ def in_place_of(part: Part, translation: str, tokenizer: Tokenizer) -> str:
     A model takes any part for a whole sentence, so its capital and its stop may not belong.
     """
     if tokenizer.augmented and translation:
-        if part.text[0].isupper() and tokenizer.source.decode(part.ids[:1]).islower():
+        first = _first_character(part)
+        if first.isupper() and tokenizer.source.decode(part.ids[:1]).islower():
             translation = capitalised(translation)  # it read "Dog" as "dog"
-        elif not part.opens and part.text[0].islower() and not translation[1:2].isupper():
+        elif not part.opens and first.islower() and not translation[1:2].isupper():
             translation = lower(translation[0]) + translation[1:]
         if not part.closes and translation.endswith("."):
             translation = translation.rstrip(".") + (part.text[-1] in ",;:") * part.text[-1]
     return restored(translation, part.spans)
+
+
+def _first_character(part: Part) -> str:
+    """After any bullet, emoji or tag."""
+    text = part.text
+    for span in takewhile(lambda span: span.is_decoration, part.spans):
+        text = text.removeprefix(span.text).lstrip()
+    return text[:1]
 
 
 def _protected(
@@ -123,12 +149,31 @@ def _fitted(sentence: str, tokenizer: Tokenizer, max_length: int) -> list[Part]:
     return [part for half in halves for part in _fitted(half, tokenizer, max_length)]
 
 
-def _vocabulary_notices(line: str, tokenizer: Tokenizer) -> list[str]:
+def _foreign_words(line: str, tokenizer: Tokenizer) -> list[str]:
+    """Those with letters that the model has never seen, and would garble. Most are names."""
+    if not tokenizer.augmented or tokenizer.letters.issuperset(line.replace(" ", "")):
+        return []
+    truecaser = tokenizer.truecaser
+
+    def is_foreign(word: str) -> bool:
+        small = lower(word, truecaser.turkic)
+        if (word.isupper() or small in truecaser.lower_case) and tokenizer.letters >= set(small):
+            return False  # only its capitals can be new
+        unknown = sum(letter not in tokenizer.letters for letter in word)
+        # Without spaces this may be a whole clause, and one rare character does not spoil it.
+        return 2 * unknown > len(word) if UNSPACED.search(word) else unknown > 0
+
+    return list(filter(is_foreign, LETTERS.findall(line)))
+
+
+def _vocabulary_notices(line: str, tokenizer: Tokenizer, language: str) -> list[str]:
     line = line if tokenizer.is_published else plain(line)
     if not isinstance(tokenizer.source, Subwords):
         unknown = tokenizer.source.unknown(line)
         return [f"Not in this model's vocabulary: {_named(unknown)}."] if unknown else []
-    if unfamiliar := tokenizer.truecaser.unfamiliar(line):
+    # A model that copies is at ease with a new name. In German, a capital does not mark one.
+    names = _INNER_CAPITAL.findall(line) if tokenizer.augmented and language != "de" else []
+    if unfamiliar := tokenizer.truecaser.unfamiliar(line, names):
         return [f"This model knows little of these words, so expect errors: {_named(unfamiliar)}."]
     return []
 

@@ -5,7 +5,7 @@ drops, or that had none, is put back about as far into the translation as it was
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from engine.text.words import UNSPACED
 # Control characters: every subword vocabulary has a byte token for each, and no text needs them.
 STAND_INS = tuple("\x01\x02\x03\x04\x05\x06\x07\x08")
 MASK = "\ufffc"  # holds a span's place while a line is split and repaired
+LETTERS = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 
 _WORD = rf"[\w--{UNSPACED.pattern}]"
 _START = rf"(?<!{_WORD})"
@@ -26,9 +27,13 @@ _PATH = (
     rf"(?:{_IN_PATH}|\({_IN_PATH}*\)|(?<=[/=#]){UNSPACED.pattern}+)+"
     r"(?<![\p{Terminal_Punctuation}\p{Quotation_Mark}…*\]])"
 )
+_FILE_TYPES = "txt|pdf|docx?|xlsx?|pptx?|[ct]sv|json|xml|html|md|py|js|zip|exe|png|jpe?g|mp[34]"
+# A list's bullet, or Markdown's mark of a heading or a quotation.
+_LINE_MARK = r"^\s*\K(?:[-*•>]|#{1,6}|\d{1,3}\))(?!\S)"
 # What is no part of a sentence's grammar.
 _DECORATION = (
     r"(?=\p{Extended_Pictographic}|\p{Regional_Indicator}|[\d#*]\ufe0f?\u20e3)\X"  # emoji
+    r"|(?<![^\s.!?])(?:[:;]-?[()DP]|<3)(?![^\s.,!?])"  # emoticons
     r"|<!--.{0,500}?-->|<[/!?]?[A-Za-z][^<>]*>|</?\d+/?>|\[/?(?:[bius]|url|quote|code)\]"
     r"|\*\*+|~~|\*(?=\w[^*]*\*)|\*(?<=\*\w[^*]*\*)|\[(?=[^\[\]]*\]\()|\]\([^\s()]*\)"  # Markdown
     rf"|\\[nt]|[{MASK}\x01-\x08]"
@@ -39,6 +44,7 @@ _NAME = (
     rf"|(?<![.+-]){_START}[{_WORD}.+'-]{{1,64}}@{_WORD}[{_WORD}.-]*{_WORD}"  # e-mail
     rf"|{_START}(?:[a-z\d-]{{1,63}}\.){{1,5}}(?:com|org|net|edu|gov|io|co(?=\.))(?:\.[a-z]{{2}})?"
     rf"(?!{_WORD})(?:(?=/){_PATH})?"
+    rf"|{_START}(?<![.-]){_WORD}[{_WORD}-]{{0,63}}\.(?:{_FILE_TYPES})(?!{_WORD})"
     rf"|{_START}(?<!-)(?:--[A-Za-z][{_WORD}-]*(?:={_PATH})?|(?<![^\s(\[])-[a-z](?!\w))"  # options
     rf"|{_START}(?=_*[{_WORD}--_]+_+{_WORD}){_WORD}+(?:\.[a-z]{_WORD}*)*(?:\(\))?"  # snake_case
     r"|(?<!\d)%(?:\(\w+\)|\d\$)?[-+#]?\d*(?:\.\d+)?(?:ll?|z)?[sdiufgxXcpr@]|(?<!\d)%\d(?!\d)"
@@ -46,9 +52,11 @@ _NAME = (
     rf"|{_START}[@#][A-Za-z]{_WORD}*"
 )
 PROTECTED = regex.compile(rf"(?:{_NAME}|{_DECORATION})+", regex.V1)
-_ONLY_DECORATION = regex.compile(rf"(?>{_DECORATION}|[*\[])+", regex.V1)
+# Training leaves a line's mark alone: every other subtitle has a dash, which teaches no copying.
+_HIDDEN = regex.compile(rf"{_LINE_MARK}|{PROTECTED.pattern}", regex.V1)
+_ONLY_DECORATION = regex.compile(rf"{_LINE_MARK}|(?>{_DECORATION}|[*\[])+", regex.V1)
 # Every span has one of these. Most sentences do not, and this is far quicker to look for.
-MAY_BE_PROTECTED = re.compile(r"""[^\w\s.,;:?!¿¡'"’()。、，]|_|\.[a-z]|ℹ""")
+MAY_BE_PROTECTED = re.compile(r"""[^\w\s.,;:?!¿¡'"’()。、，]|_|\.[a-z]|ℹ|[:;][()DP]|\d\)""")
 
 _GAP = regex.compile(
     rf"^|\s|$|(?<!\p{{P}})\p{{P}}+(?!\S)|(?<={UNSPACED.pattern})(?={UNSPACED.pattern})"
@@ -71,7 +79,20 @@ def masked(line: str) -> tuple[str, list[str]]:
     """The line with MASK in place of each protected span, and the spans."""
     if not MAY_BE_PROTECTED.search(line):
         return line, []
-    return PROTECTED.sub(MASK, line), [found[0] for found in PROTECTED.finditer(line)]
+    return _HIDDEN.sub(MASK, line), [found[0] for found in _HIDDEN.finditer(line)]
+
+
+def masked_too(line: str, texts: Sequence[str], words: Container[str]) -> tuple[str, list[str]]:
+    """A masked line and its spans, with these words masked as well."""
+    earlier, spans = iter(texts), []
+
+    def mask(found: regex.Match[str]) -> str:
+        if found[0] != MASK and found[0] not in words:
+            return found[0]
+        spans.append(next(earlier) if found[0] == MASK else found[0])
+        return MASK
+
+    return regex.sub(rf"{MASK}|{LETTERS.pattern}", mask, line), spans
 
 
 def unmasked(sentence: str, texts: Sequence[str]) -> str:

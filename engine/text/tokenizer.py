@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import regex
@@ -55,13 +56,14 @@ class Survey(NamedTuple):
         )
 
 
-class Tokenizer(Struct, frozen=True):
+class Tokenizer(Struct, frozen=True, dict=True):
     source: Vocabulary
     separate_target: Vocabulary | None  # None when the languages share one vocabulary
     truecaser: Truecaser = field(name="habits", default_factory=Truecaser)  # "habits" in files
     normalises_targets: bool = False  # version 0.1 took them as they came
     augmented: bool = False  # from its first step, so that the model knows the stand-ins
     length_ratio: float = 0.0  # target characters for each of the source's; 0 if not known
+    further_letters: str = ""  # a fine-tune's, which the vocabulary spells in bytes
     # The tokens by which a published model is told its direction.
     source_prefix: list[int] = []
     target_prefix: list[int] = []
@@ -100,9 +102,19 @@ class Tokenizer(Struct, frozen=True):
     def added_to(self, earlier: "Tokenizer") -> "Tokenizer":
         """For fine-tuning: the earlier vocabularies, and what both corpora show about case."""
         truecaser = self.truecaser.added_to(earlier.truecaser)
+        further = {*earlier.further_letters, *(self.letters - earlier.letters)}
         return replace(
-            earlier, truecaser=truecaser, normalises_targets=True, length_ratio=self.length_ratio
+            earlier,
+            truecaser=truecaser,
+            normalises_targets=True,
+            length_ratio=self.length_ratio,
+            further_letters="".join(sorted(further)),
         )
+
+    @cached_property
+    def letters(self) -> frozenset[str]:
+        """The characters that the model has been trained on."""
+        return frozenset("".join([*self.source.pieces, self.further_letters]))
 
     @property
     def target(self) -> Vocabulary:

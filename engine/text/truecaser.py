@@ -150,13 +150,14 @@ class Truecaser(Struct, frozen=True, dict=True):
             sentence = capitalised(sentence, self.turkic)
         return sentence + self._closing(sentence) if _UNFINISHED.search(sentence) else sentence
 
-    def unfamiliar(self, sentence: str) -> list[str]:
+    def unfamiliar(self, sentence: str, excused: Sequence[str] = ()) -> list[str]:
         """The words that the corpus has seldom or never, if they are a quarter of the sentence."""
         words = bare_words(sentence, self.turkic) if self.words else []
+        known = set(bare_words(" ".join(excused), self.turkic))
         unknown = [
             word
             for word in words
-            if not (word in self._spellings or word.isdigit())
+            if not (word in self._spellings or word in known or word.isdigit())
             and not (UNSPACED.match(word) and all(c in self._spellings for c in word))
         ]
         return unknown if 4 * len(unknown) >= len(words) else []

@@ -5,7 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import engine
+from engine.config.schema import DataConfig
+from engine.text.passages import read_passage
 from engine.text.protected import STAND_INS, masked, restored, unmasked, with_stand_ins
+from engine.text.tokenizer import Tokenizer
 
 SPANS = [
     *("https://example.com/a_b?x=1&y=(2)#top", "www.example.org/España", "example.co.uk/x"),
@@ -13,6 +16,7 @@ SPANS = [
     *("😀", "👩‍👩‍👧", "👍🏽", "🇪🇸", "1️⃣", "❤️❤️", "<br/>", '<a title="Hi.  It’s me">', "&amp;"),
     *("--dry-run", "--out=a.txt", "-q", "max_length", "__init__", "MAX_SIZE", "my_file.txt"),
     *("%s", "%1$s", "%(name)s", "%.2f", "{name}", "{}", "{{ user.name }}", "${HOME}", "`ls -la`"),
+    *("report-2.pdf", "main.py"),
 ]
 
 
@@ -30,6 +34,7 @@ def test_a_span_is_found_whole_and_without_the_punctuation_around_it(span):
         "It is 50% safe, or 20%off, and/or well-known -- I think--so.",
         "-I know. It costs $5 at 3 p.m., e.g. on 1/2/2024.",
         "2 * 3 < 7 and 9 > 8, AT&T says [sic].",
+        "Note:(a) is 2<3; Plan B:Do it - or (item 2) fail.mdx",
     ],
 )
 def test_prose_is_left_to_the_model(line):
@@ -61,6 +66,8 @@ def test_whatever_the_model_writes_each_span_comes_through_once(words, written):
         "Click <b>here</b>, then **wait** for %s 😀 now.",
         "<p>Ask Tom at tom@example.org!</p>",
         "😀 Read [the book](http://a.b/c). www.example.com",
+        "- Thanks ;) see you :-D",
+        "12) Great job! <3",
     ],
 )
 def test_a_model_that_changes_nothing_gives_the_line_back(line, stand_ins):
@@ -102,3 +109,30 @@ def test_a_model_whose_corpus_had_no_span_keeps_every_kind(trained):
     for line, translation in zip(lines, translations, strict=True):
         for text, _ in translation.alternatives:
             assert all(span in text for span in masked(line)[1])
+
+
+@pytest.mark.parametrize("mark", ["-", "•", "2)", "##", ">"])
+def test_the_model_reads_a_list_s_item_without_its_bullet_or_emoticon(bundled, mark):
+    plain = bundled.translate("Close the window.").text
+    assert bundled.translate(f"{mark} Close the window. :)").text == f"{mark} {plain} :)"
+
+
+@pytest.mark.parametrize("name", ["Nguyễn", "Олена", "李明", "प्रिया"])
+def test_a_name_in_letters_that_the_model_lacks_is_copied(bundled, name):
+    translation = bundled.translate(f"Write to @ana that my name is {name} 😀")
+    assert re.search(rf"@ana.* {name}\.? 😀$", translation.text)
+    assert translation.notices == [f"Copied, since this model does not know their letters: {name}."]
+    assert name in bundled.attention(translation).columns
+    assert bundled.translate(name).text == name
+
+
+def test_a_fine_tune_reads_the_letters_of_its_own_corpus(bundled):
+    russian = Tokenizer.learn([("Я дома.", "Estoy en casa.")], DataConfig(vocab_size=400))
+    tuned = russian.added_to(bundled.tokenizer)
+    for tokenizer in (tuned, bundled.tokenizer.added_to(tuned)):
+        [part] = read_passage("Я дома, 李明.", tokenizer, 64).parts
+        assert [span.text for span in part.spans] == ["李明"]
+
+
+def test_a_new_name_is_no_cause_for_a_warning(bundled):
+    assert bundled.translate("My name is Priyanka Raghunathan.").notices == []
