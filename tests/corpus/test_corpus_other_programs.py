@@ -255,3 +255,26 @@ def test_an_iwslt_archive_gives_all_three_splits(tmp_path):
     for data in (folder, archive):
         corpus = load_corpus(str(data))
         assert (corpus.train, corpus.dev, corpus.test) == (SWAPPED[:1], SWAPPED[1:3], SWAPPED[3:])
+
+
+def test_google_translate_s_saved_phrases_name_their_languages_in_every_row(tmp_path):
+    path = tmp_path / "Saved translations.csv"
+    rows = "".join(f"Spanish,English,{es},{en}\n" for en, es in PAIRS)
+    path.write_text(rows)
+    assert read(path) == ("es-en", SWAPPED) and read(path, "en-es") == ("en-es", PAIRS)
+    path.write_text(rows + "English,Spanish,Go.,Ve.\n")
+    with pytest.raises(UserError, match="several directions"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("heading", "row"),
+    [
+        ("#separator:tab\n#html:false\n", "{}\t{}\n"),  # Anki
+        ("| English | Spanish |\n| :--- | --- |\n", "| {} | {} |\n"),  # Markdown
+    ],
+)
+def test_a_program_s_own_heading_is_neither_a_pair_nor_malformed(tmp_path, heading, row):
+    path = tmp_path / "a.txt"
+    path.write_text(heading + "".join(row.format(*pair) for pair in PAIRS))
+    assert read(path)[1] == PAIRS and drops(path) == {"heading": (1, 2)}

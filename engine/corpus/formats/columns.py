@@ -37,6 +37,8 @@ _METADATA_WORDS |= {"description", "genre", "file", "path", "audio"}
 
 def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
     """Whether a row names the columns. `others` are the rows near it."""
+    if others and _open_with_languages([cells, *others]):
+        return False
     filled = [cell.strip() for cell in cells if cell.strip()]
     names = [cell.casefold() for cell in filled]
     for given in (options.columns, options.languages):
@@ -57,6 +59,13 @@ def is_header(cells: Cells, others: Sequence[Cells], options: Options) -> bool:
     is_language = is_common if any(_is_label(cell, LABELS) for cell in labels) else is_unmistakable
     named = (tag and (is_language(tag) or language_named(tag) in UNKNOWN) for tag in rest)
     return bool(labels) and all(named)
+
+
+def _open_with_languages(rows: Sequence[Cells]) -> bool:
+    """Whether each row is like Google Translate's saved ones: English, Polish, Hello, Cześć."""
+    if any(len(row) != 4 for row in rows):
+        return False
+    return all(map(is_unmistakable, {_tag(cell) or "" for row in rows for cell in row[:2]}))
 
 
 def _names_languages(cells: Cells, others: Sequence[Cells], wanted: Pair | None) -> bool:
@@ -133,6 +142,8 @@ def choose_columns(
         return source, target, options.languages or named
 
     columns = [[row[i].strip() for row in sample if i < len(row)] for i in range(width)]
+    if not any(header) and _open_with_languages(sample):
+        header = ["source_language", "target_language", "source", "target"]
     hint = _languages_in_cells(header, columns, where) or hint
     prose = _prose_columns(header, columns)
     mostly_filled = [i for i in prose if 2 * sum(map(bool, columns[i])) > len(sample)]

@@ -28,6 +28,8 @@ _ALIGNER_BARS = "|||"  # The separator in word aligners' files, which have no qu
 _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 _CELL = rf'(?:{_QUOTED}|[^"\t\n]*+)'
 _SPREADSHEET_TSV = re.compile(rf"(?:{_CELL}[\t\n])*+")
+_MARKDOWN_RULE = re.compile(r"[ |:]*---[ |:-]*")
+_ANKI_OPTION = re.compile(r"#(?:separator|html|(?:guid|notetype|deck|tags) column):")
 
 Record = tuple[int, Cells]
 
@@ -130,18 +132,19 @@ def _delimiter(lines: list[str], text: TextFile) -> str:
 
 
 def _find_header(sample: list[Record], options: Options) -> Record:
-    """The row that names the columns, under any title; line 0 if there is none."""
+    """The last line above the pairs, or 0, and the columns' names if a row there gives them."""
     pairs_above = 0
     top = sample[:_MAX_TITLE_ROWS]
+    rules = {line for line, cells in top if _MARKDOWN_RULE.fullmatch("|".join(cells))}
     for line, cells in top:
         if _width(cells) > 1:
             near, below = ([row for _, row in rows if row != cells] for rows in (top, sample))
             if is_header(cells, near, options) and not is_entry(cells, below, options):
-                return line, cells
+                return line + (line + 1 in rules), cells
             pairs_above += 1
             if pairs_above > 1:  # One may be a title with a comma in it; two are data.
                 break
-    return 0, []
+    return max((line for line, cells in top if _ANKI_OPTION.match(cells[0])), default=0), []
 
 
 def _quoted_by_a_spreadsheet(text: TextFile) -> bool:
