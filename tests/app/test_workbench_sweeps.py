@@ -43,6 +43,12 @@ def test_a_groups_curve_is_the_mean_as_far_as_its_shortest_run_goes():
     assert history.evaluated("dev_bleu").tolist() == [5, 20]
 
 
+def test_the_axis_of_a_young_run_ends_at_a_whole_step():
+    status = Status(state="training", step=3, total_steps=1100)
+    view = RunView(None, status, view_of([4, 2, 2], [scored(1, 10)]).history)
+    assert run_curves(PLOTS[0], [view], PlotOptions(), Canvas(40, 8)).plain.endswith(" 68")
+
+
 def test_a_groups_dev_sets_are_averaged_too():
     views = [view_of([1], [scored(1, 0, dev_sets={"old": DevScore(1, x)})]) for x in (10, 30)]
     assert mean_view(views).history.evaluated("dev_bleu", "old").tolist() == [20]

@@ -151,10 +151,14 @@ def _summary(run: "Run") -> dict[str, Any]:
 
 def _print_table(found: list[dict[str, Any]]) -> None:
     keys = [column.lower().replace(" ", "_") for column in _COLUMNS]
-    rows = [["-" if run[key] is None else str(run[key]) for key in keys] for run in found]
+    rows = [[_cell(run[key]) for key in keys] for run in found]
     say_table([list(_COLUMNS), *rows])
     for run in found:
         if run["state"] in ("failed", "unreadable"):
             warn(f"{run['name']}: {run['message']}")
     if noted := ", ".join(run["name"] for run in found if run["notes"]):
         warn(f"Warnings about the corpus of {noted}: see `attentui attach`, or `runs --json`.")
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)

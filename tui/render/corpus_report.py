@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rich.cells import cell_len, set_cell_size
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -111,7 +112,8 @@ def _samples(corpus: Corpus) -> list[tuple[str, Text]]:
 
 
 def _shorten(sentence: str, most: int = _SAMPLE_CHARACTERS) -> str:
-    return sentence[:most] + "..." * (len(sentence) > most)
+    """To `most` cells, of which a Chinese character takes two."""
+    return f"{set_cell_size(sentence, most)}..." if cell_len(sentence) > most else sentence
 
 
 def _labelled(rows: list[tuple[str, Text]]) -> Table:

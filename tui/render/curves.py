@@ -74,5 +74,5 @@ def _end(view: RunView, by_time: bool) -> float:
         unit = 10 ** math.floor(math.log10(end)) / 2
         end = math.ceil(end / unit) * unit
     while end > 8 * now + 100:  # zoom in on the start of a long run
-        end /= 4
+        end //= 4
     return end
