@@ -20,7 +20,8 @@ from torch import Tensor
 
 from engine.errors import UserError
 from engine.exercises.folder import EXERCISES, Exercise
-from engine.exercises.tasks import TASKS, Task, Wrong
+from engine.exercises.task import Task, Wrong
+from engine.exercises.tasks import TASKS
 from engine.model.own_parts import run_source
 
 type Outputs = list[Tensor]

@@ -15,7 +15,8 @@ from engine.decoding.results import AttentionKind, Hypothesis
 from engine.decoding.translator import Translator
 from engine.exercises.checker import Preview
 from engine.exercises.own_model import RECIPE, parts_file
-from engine.exercises.tasks import Wrong, greedy_search
+from engine.exercises.search_tasks import greedy_search
+from engine.exercises.task import Wrong
 from engine.model import Tokens, Transformer
 from engine.model.build import SkippingInit
 from engine.model.file import ModelFile
