@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from sacrebleu.significance import PairedTest
-
 from engine.analysis.scoring import Evaluation, Leniency, Scorer
 from engine.config.schema import Config
 from engine.corpus import Pair
@@ -87,7 +85,7 @@ def greedy_bleu(translator: "Translator", pairs: Sequence[Pair]) -> float:
     sources, targets = zip(*pairs, strict=True)
     scorer = Scorer([targets], leniency([translator.config]))
     outputs = [translation.text for translation in translator.translate_many(sources, beam=1)]
-    return scorer.bleu.corpus_score(scorer.as_scored(outputs), None).score
+    return scorer.bleu_from(scorer.counts(scorer.bleu, outputs).sum(axis=0))
 
 
 def mean_loss(translator: "Translator", pairs: Sequence[Pair]) -> float:
@@ -129,12 +127,14 @@ def overlap(evaluation: Evaluation, sources: Sequence[str], seen: SeenSentences)
 
 
 def compare(first: Evaluation, second: Evaluation) -> Comparison:
-    """Paired bootstrap resampling (Koehn 2004) of two evaluations on the same pairs and terms."""
-    scorer, difference = first.scorer, second.bleu - first.bleu
-    if difference == 0:  # sacreBLEU gives identical systems its smallest p-value
+    """Paired bootstrap resampling (Koehn 2004) of two evaluations on the same pairs and terms.
+
+    The p-value is sacreBLEU's, whose own test needs 50 kB of memory for each pair.
+    """
+    difference = second.bleu - first.bleu
+    if difference == 0:  # the test would give identical systems its smallest p-value
         return Comparison(0.0, 1.0, significant=False)
-    named = ("first", first), ("second", second)
-    systems = [(name, scorer.as_scored(each.translations)) for name, each in named]
-    _, results = PairedTest(systems, {"bleu": scorer.bleu}, None, test_type="bs")()
-    p_value = float(results["BLEU"][1].p_value)  # type: ignore[union-attr, arg-type]
+    gaps = abs(second.resampled_bleu - first.resampled_bleu)
+    by_chance = int((gaps - gaps.mean() > abs(difference)).sum())
+    p_value = (by_chance + 1) / (len(gaps) + 1)
     return Comparison(difference, p_value, p_value < SIGNIFICANCE_LEVEL)

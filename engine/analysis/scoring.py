@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sacrebleu.metrics.base import Metric
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
@@ -23,6 +24,8 @@ Leniency = Literal["nothing", "case", "case and punctuation"]
 Counts = NDArray[np.int64]
 
 _LENGTH_LIMITS = (5, 10, 20, 30, 50)  # words
+_LINES_AT_ONCE = 100  # a line's n-grams take 20 kB, so they are not kept
+_RESAMPLES, _SEED = 1000, 12345  # sacreBLEU's
 
 
 class LengthScore(NamedTuple):
@@ -53,12 +56,10 @@ class Scorer:
         self.references = [self.as_scored(lines) for lines in references]
         lowercase, tokenize = ignoring != "nothing", tokenize or tokenizer_for(references[0])
         # `force` only silences a warning about text that looks tokenized already.
-        self.bleu = BLEU(lowercase, force=True, tokenize=tokenize, references=self.references)
+        first = [lines[:1] for lines in self.references]  # the signature counts the translators
+        self.bleu = BLEU(lowercase, force=True, tokenize=tokenize, references=first)
+        self.chrf = CHRF(lowercase=lowercase)
         self.signature = str(self.bleu.get_signature())
-
-    @cached_property
-    def chrf(self) -> CHRF:
-        return CHRF(lowercase=self.ignoring != "nothing", references=self.references)
 
     def as_scored(self, lines: Sequence[str]) -> Sequence[str]:
         if self.ignoring == "case and punctuation":
@@ -66,11 +67,19 @@ class Scorer:
         return lines
 
     def score(self, translations: Sequence[str], loss: float | None = None) -> "Evaluation":
+        bleu, chrf = (self.counts(metric, translations) for metric in (self.bleu, self.chrf))
+        return Evaluation(self, translations, bleu, chrf, loss)
+
+    def counts(self, metric: Metric, translations: Sequence[str]) -> Counts:
+        """A row for each sentence."""
         lines = self.as_scored(translations)
         assert len(lines) == len(self.references[0])  # sacreBLEU would drop the rest in silence
-        bleu_counts = np.array(self.bleu._extract_corpus_statistics(lines, None))
-        chrf_counts = np.array(self.chrf._extract_corpus_statistics(lines, None))
-        return Evaluation(self, translations, bleu_counts, chrf_counts, loss)
+        rows = []
+        for start in range(0, len(lines), _LINES_AT_ONCE):
+            part = slice(start, start + _LINES_AT_ONCE)
+            references = [each[part] for each in self.references]
+            rows += metric._extract_corpus_statistics(lines[part], references)
+        return np.array(rows)
 
     def bleu_from(self, counts: Counts) -> float:
         return self.bleu._compute_score_from_stats(counts.tolist()).score
@@ -100,6 +109,16 @@ class Evaluation:
     @cached_property
     def sentence_chrf(self) -> list[float]:
         return list(map(self.scorer.chrf_from, self.chrf_counts))
+
+    @cached_property
+    def resampled_bleu(self) -> NDArray[np.float64]:
+        """On test sets drawn from this one with replacement. Every system gets the same draws."""
+        counts, generator = self.bleu_counts.astype(np.float64), np.random.default_rng(_SEED)
+        pairs, scores = len(counts), []
+        for _ in range(_RESAMPLES):
+            times_drawn = np.bincount(generator.integers(pairs, size=pairs), minlength=pairs)
+            scores.append(self.scorer.bleu_from((times_drawn @ counts).astype(np.int64)))
+        return np.array(scores)
 
     def only(self, chosen: NDArray[np.bool_]) -> "Evaluation":
         """Of some of the sentences."""

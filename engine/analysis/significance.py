@@ -11,12 +11,10 @@ from statistics import fmean, pvariance
 
 import numpy as np
 from mpmath import betainc
-from numpy.typing import NDArray
 
 from engine.analysis.evaluation import SIGNIFICANCE_LEVEL, Comparison
 from engine.analysis.scoring import Evaluation
 
-_RESAMPLES = 1000
 _MOST_DEGREES = 500  # of freedom; beyond this, t is as good as normal
 
 Seeds = Sequence[Evaluation]  # of one setting, all on the same test set
@@ -25,11 +23,11 @@ Seeds = Sequence[Evaluation]  # of one setting, all on the same test set
 def against_first(arms: Sequence[Seeds]) -> list[Comparison]:
     """For each arm but the first. The p-values are two-sided, and corrected for their number."""
     first, *others = arms
-    resampled = [_resampled_bleu(arm) for arm in arms] if others else []
     differences, p_values = [], []
-    for arm, samples in zip(others, resampled[1:], strict=True):
+    for arm in others:
         scores = [each.bleu for each in first], [each.bleu for each in arm]
-        over_sentences = float(np.var(samples - resampled[0], ddof=1))
+        before, after = (np.mean([e.resampled_bleu for e in each], axis=0) for each in (first, arm))
+        over_sentences = float(np.var(after - before, ddof=1))
         differences.append(fmean(scores[1]) - fmean(scores[0]))
         p_values.append(t_test(*scores, over_sentences, len(arm[0].translations)))
     return [
@@ -57,13 +55,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
         highest = max(highest, (len(p_values) - rank) * p_values[index])
         corrected[index] = min(1.0, highest)
     return corrected
-
-
-def _resampled_bleu(arm: Seeds) -> NDArray[np.float64]:
-    """The arm's mean BLEU on each resampled test set. Every arm gets the same resamplings."""
-    counts = np.stack([each.bleu_counts for each in arm]).astype(np.float64)  # (seeds, pairs, 10)
-    pairs, generator, means = counts.shape[1], np.random.default_rng(0), []
-    for _ in range(_RESAMPLES):
-        times_drawn = np.bincount(generator.integers(pairs, size=pairs), minlength=pairs)
-        means.append(fmean(map(arm[0].scorer.bleu_from, (times_drawn @ counts).astype(np.int64))))
-    return np.array(means)

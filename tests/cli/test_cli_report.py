@@ -12,8 +12,11 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
+from sacrebleu import BLEU, CHRF
+from sacrebleu.significance import PairedTest
 
 import engine
+from engine.analysis.evaluation import compare
 from engine.analysis.scoring import Scorer
 from engine.analysis.significance import against_first, holm, t_test
 from engine.corpus import load_corpus
@@ -190,6 +193,19 @@ def test_a_gap_counts_only_if_it_stands_out_from_both_seeds_and_sentences():
     same, better = against_first([arm(0.3, 0.3, 0.3), arm(0.31, 0.31, 0.31), arm(0.7, 0.72, 0.7)])
     assert better.significant and better.bleu_difference > 0 and not same.significant
     assert against_first([low[:1], low[:1]])[0].p_value == 1
+
+
+def test_scores_and_p_values_are_those_of_sacrebleu():
+    right = [target for _, target in load_corpus("demo").test[:251]]
+    references = [right, [line.lower() for line in right]]
+    first, second = (["Sí." if i % n == 0 else x for i, x in enumerate(right)] for n in (5, 6))
+    ours = list(map(Scorer(references).score, (first, second)))
+    systems, metrics = [("first", first), ("second", second)], {"bleu": BLEU()}
+    _, theirs = PairedTest(systems, metrics, references, test_type="bs")()
+    assert ours[1].bleu == pytest.approx(theirs["BLEU"][1].score)
+    assert ours[1].chrf == pytest.approx(CHRF().corpus_score(second, references).score)
+    assert 0.01 < compare(*ours).p_value == pytest.approx(theirs["BLEU"][1].p_value)
+    assert ours[0].scorer.signature.startswith("nrefs:2|")
 
 
 def test_p_values_match_the_tables():
