@@ -84,10 +84,12 @@ class Translator:
         if precision not in PRECISIONS:
             raise UserError(f"The precision must be {' or '.join(PRECISIONS)}; got {precision!r}.")
         if precision == "fp32":
+            from engine.fast.inference import store_output_by_columns
             from engine.system.hardware import choose_device
 
             chosen, file = choose_device(device), ModelFile.load(find_weights(model, runs_dir))
-            return cls(file.model().to(chosen), file.metadata, workers or 1)
+            store_output_by_columns(transformer := file.model().to(chosen))
+            return cls(transformer, file.metadata, workers or 1)
         if device not in ("cpu", "auto"):
             raise UserError(f"int8 runs on the CPU, not on {device}. Choose one or the other.")
         if find_spec("ctranslate2") is None:

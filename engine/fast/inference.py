@@ -1,4 +1,4 @@
-"""Speed tricks for search. None changes a result, and none touches the model or copies a weight."""
+"""Speed tricks for search. None changes a result, or keeps a second copy of a weight."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -17,6 +17,17 @@ _WIDE_MODEL = 512  # from this width on, a model's weights outgrow the CPU's cac
 _HAS_WIDE_ONEDNN = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
+
+
+def store_output_by_columns(model: Transformer) -> None:
+    """For a model that will only translate. Its values and shapes stay as they are.
+
+    One sentence spends much of its time on the output map, the largest matrix. For a few rows, MKL
+    reads it up to three times as fast when it lies in memory column by column.
+    """
+    weight, _ = model.output_map()
+    if weight.is_cpu and torch.backends.mkl.is_available() and not _HAS_WIDE_ONEDNN:
+        weight.data = weight.data.T.contiguous().T
 
 
 def encode_in_groups(model: Transformer, source: Tokens) -> Tensor:

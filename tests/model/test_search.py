@@ -131,6 +131,17 @@ def test_an_interrupted_search_shows_the_beam_as_it_stands(model):
         assert sorted(beam, key=lambda hypothesis: -hypothesis.score) == beam
 
 
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="needs MKL")
+@pytest.mark.parametrize("tied", [False, True])
+def test_an_output_map_stored_by_columns_finds_the_same_beams(new_model, monkeypatch, tied):
+    monkeypatch.setattr(inference, "_HAS_WIDE_ONEDNN", False)
+    model = new_model(tie_embeddings=tied)
+    plain = beam_search(model, SOURCES, 3, 12, n_best=True)
+    inference.store_output_by_columns(model)
+    assert model.output_map()[0].stride(0) == 1
+    assert ids_of(beam_search(model, SOURCES, 3, 12, n_best=True)) == ids_of(plain)
+
+
 @pytest.fixture
 def onednn(monkeypatch):
     """Sends every product, however small, the fast way."""
