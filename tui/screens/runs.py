@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 from rich.text import Text
@@ -62,6 +62,8 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
         self._shown, self._cursor = list(shown), selected
         self._marked = list(shown) if len(shown) > 1 else []
         self._table = RunTable(selected)
+        self._rows: dict[_Row, list[Text]] = {}  # as drawn, for there may be a thousand
+        self._lacks_only_curves = False
         self._charts = [Chart(plot, options) for plot in PLOTS if plot.dev]
         self._differences = Pane("Settings", "differences")
 
@@ -71,14 +73,21 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
         yield KeyBar()
 
     def read(self, runs: Sequence[Run]) -> dict[Run, RunView]:
+        only_curves, self._lacks_only_curves = self._lacks_only_curves, False
+        if only_curves and self._current.is_set():  # the rest can wait for the next poll
+            return self.views | self.monitor.views(runs)
         listed = [*reversed(list_runs(self.monitor.runs_dir)), *live_runs(), *self._shown]
         return self.monitor.views(runs, listed)
 
     def show(self) -> None:
         compared = [self.views[run] for run in self.runs if run in self.views]
         canvas, table = canvas_for(self, self.app.size.width), self._table
-        rows = {run: self._row(view, compared, canvas) for run, view in self.views.items()}
-        if table.show(_COLUMNS, rows):
+        series = {view: index for index, view in enumerate(compared)}
+        rows = [
+            _Row(v, series.get(v), run in self._marked, canvas) for run, v in self.views.items()
+        ]
+        self._rows = {row: self._rows.get(row) or row.cells() for row in rows}
+        if table.show(_COLUMNS, {row.view.run: cells for row, cells in self._rows.items()}):
             self._compare()
         set_titles(table, "Runs", _CONTROLS if rows else "None yet: F2 starts one")
         for chart in self._charts:
@@ -116,14 +125,21 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
         self._cursor = self._table.run
         self._marked = [run for run in self._marked if run in self.views]
         self.runs = list(dict.fromkeys([*self._marked, *filter(None, [self._cursor])]))
-        self.reload(hold_keys=False)  # only the curves are missing
+        self._lacks_only_curves = True
+        self.reload(hold_keys=False)
 
-    def _row(self, view: RunView, compared: list[RunView], canvas: Canvas) -> list[Text]:
+
+class _Row(NamedTuple):
+    view: RunView
+    series: int | None  # its place among the runs that are compared
+    marked: bool
+    canvas: Canvas
+
+    def cells(self) -> list[Text]:
+        view, series, marked, canvas = self
         status, longest = view.status, max(14, canvas.width // 4)
-        name = run_label(
-            view.run.name, compared.index(view) if view in compared else 0, canvas, longest
-        )
-        if view not in compared:
+        name = run_label(view.run.name, series or 0, canvas, longest)
+        if series is None:
             name = Text("  " + name.plain[2:])
         figures = (
             decimals(status.best_dev_bleu, 1),
@@ -132,7 +148,7 @@ class RunsScreen(LiveScreen[tuple[list[Run], Run]]):
             clock(status.seconds),
         )
         return [
-            Text.assemble("✓" if view.run in self._marked else " ", name),
+            Text.assemble("✓" if marked else " ", name),
             state_label(status, canvas),
             *(Text(figure, justify="right") for figure in figures),
             Text(printable(view.corpus_name)),

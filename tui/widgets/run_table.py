@@ -16,6 +16,7 @@ class RunTable(DataTable[Text]):
         )
         self._first = first  # where the cursor starts
         self._runs: list[Run] = []
+        self._cells: Mapping[Run, list[Text]] = {}
         self._headings: list[str] = []
 
     @property
@@ -25,10 +26,10 @@ class RunTable(DataTable[Text]):
 
     def show(self, headings: list[str], rows: Mapping[Run, list[Text]]) -> bool:
         """Send the terminal only the cells that have changed. True if the rows have too."""
+        before, self._cells = self._cells, rows
         if (self._headings, self._runs) == (headings, list(rows)):
-            for y, row in enumerate(rows.values()):
-                for x, cell in enumerate(row):
-                    old = self.get_cell_at(Coordinate(y, x))
+            for y, (run, row) in enumerate(rows.items()):
+                for x, (old, cell) in enumerate(zip(before[run], row, strict=True)):
                     if (old, old.style) != (cell, cell.style):
                         self.update_cell_at(Coordinate(y, x), cell, update_width=True)
             return False
