@@ -5,7 +5,7 @@ import pytest
 from workbench_scripts import enter, piloted, scripted_run, scripted_sweep, settled, until
 
 import engine
-from engine.runs import StepRecord, control, list_runs
+from engine.runs import Run, StepRecord, control, list_runs
 from engine.runs.history import History
 from engine.runs.metrics import PLOTS, DevScore
 from engine.runs.records import Status
@@ -14,7 +14,7 @@ from engine.runs.view import RunView, mean_view
 from tui.compat import screen_text
 from tui.render.canvas import Canvas
 from tui.render.curves import PlotOptions, run_curves
-from tui.render.status import details
+from tui.render.status import details, status_lines
 from tui.screens.main.screen import MainScreen
 
 
@@ -47,6 +47,13 @@ def test_the_axis_of_a_young_run_ends_at_a_whole_step():
     status = Status(state="training", step=3, total_steps=1100)
     view = RunView(None, status, view_of([4, 2, 2], [scored(1, 10)]).history)
     assert run_curves(PLOTS[0], [view], PlotOptions(), Canvas(40, 8)).plain.endswith(" 68")
+
+
+@pytest.mark.parametrize(("state", "shown"), [("training", "20.0"), ("stopped", "41.0")])
+def test_a_run_at_rest_shows_the_score_of_the_weights_that_translate(tmp_path, state, shown):
+    status = Status(state=state, step=3, dev_bleu=20, best_dev_bleu=41)
+    view = RunView(Run(tmp_path), status, view_of([4, 2, 2], [scored(1, 20)]).history)
+    assert f"BLEU {shown}" in status_lines([view], view, Canvas(120)).text.plain
 
 
 def test_a_groups_dev_sets_are_averaged_too():

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from engine.runs import Run, Status
     from engine.runs.sweeps import Sweep
 
-_COLUMNS = ("name", "state", "step", "dev BLEU", "arch", "corpus")
+_COLUMNS = ("name", "state", "step", "best dev BLEU", "arch", "corpus")
 _LIVE = ("queued", "preparing", "training", "paused")
 _SCORES = ("loss", "dev_loss", "dev_bleu", "best_dev_loss", "best_dev_bleu")
 _PATIENCE = 30.0  # seconds

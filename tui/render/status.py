@@ -138,9 +138,15 @@ def _fields(view: RunView, index: int, canvas: Canvas) -> dict[str, Text]:
             clock(status.seconds if left is None else left),
         ),
         "loss": _labelled("loss", status.loss, ".2f"),
-        "bleu": _labelled("dev BLEU" if roomy else "BLEU", status.dev_bleu, ".1f"),
+        "bleu": _labelled("dev BLEU" if roomy else "BLEU", _bleu(status), ".1f"),
         "device": Text(printable(status.device.partition(" ")[0]), "dim"),
     }
+
+
+def _bleu(status: Status) -> float | None:
+    """Of the weights that translate. Once a run rests, its curve's last point may be far older."""
+    has_best = status.state != "training" and status.best_dev_bleu is not None
+    return status.best_dev_bleu if has_best else status.dev_bleu
 
 
 def decimals(value: float | None, places: int) -> str:
