@@ -41,8 +41,6 @@ def notes_on(report: Report, kept: Collection[Reason] = ()) -> list[str]:
     """Every warning of a report as a sentence. Lines are used after all for the `kept` reasons."""
     notes = []
     for drop in report.dropped:
-        if drop.reason == Reason.HEADING and drop.count == 1:
-            continue  # a header is nothing to warn of
         lines = f"line{'s' * (drop.count > 1)} of {drop.file}"
         what = f"{drop.reason} {lines}"
         if drop.reason == Reason.HELD_OUT:

@@ -10,7 +10,6 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from engine.corpus import load_corpus
-from engine.corpus.facts import notes_on
 from engine.corpus.lengths import length_histograms
 from tui.render.corpus_report import corpus_report
 
@@ -77,8 +76,3 @@ def test_histograms_count_every_sentence_and_measure_chinese_in_characters():
         (1, 1, 1),
         (4, 4, 200),
     )
-
-
-def test_a_header_is_no_warning(tmp_path):
-    (path := tmp_path / "a.tsv").write_text("en\tes\nGo.\tVe.\nRun.\t\n")
-    assert notes_on(load_corpus(str(path)).report) == ["Left out 1 empty line of a.tsv (line 3)."]
