@@ -12,5 +12,7 @@ def collect_less() -> None:
 
 
 def _skip_last_collection() -> None:
-    if "triton" not in sys.modules:  # which would print a list of its objects as leaks
+    if "triton" in sys.modules:  # which would print a list of its frozen objects as leaks
+        gc.unfreeze()
+    else:
         gc.freeze()
