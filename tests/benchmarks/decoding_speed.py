@@ -2,61 +2,73 @@
 
 import statistics
 import time
+from functools import partial
 
 import ctranslate2
 import torch
 from harness import lines, report
 
-import engine
+from engine.decoding.translator import Translator
 from engine.export import export
 from engine.system.machine import usable_cores
 
 
 def decoding(bench):
-    """A `small` model, trained just far enough to write sentences of the right length."""
-    bench.train("decoder", "--preset", "small", "--minutes", bench.minutes_factor / 3)
-    against_ctranslate2(bench, bench.scratch / "runs/decoder")
-
-
-def against_ctranslate2(bench, model):
+    """The bundled model on short sentences and on long ones: fp32, int8 and bare CTranslate2."""
     folder, cores = bench.scratch / "ctranslate2", usable_cores()
-    export(model, "ctranslate2", folder)
+    export("pretrained", "ctranslate2", folder)
     torch.set_num_threads(cores)
-    ours = engine.load(model)
+    ours = [Translator.load("pretrained", precision=each) for each in ("fp32", "int8")]
     peers = [
         ctranslate2.Translator(
             str(folder), compute_type="int8", inter_threads=workers, intra_threads=cores // workers
         )
-        for workers in {cores, 1}
+        for workers in sorted({cores, 1}, reverse=True)
     ]
-    vocabulary = ours.tokenizer.source
-    ids = {piece: index for index, piece in enumerate(vocabulary.pieces)}
+    tokenizer = ours[0].tokenizer
+    pieces = tokenizer.source.pieces
+    ids = {piece: index for index, piece in enumerate(pieces)}
 
-    def theirs(peer, texts, beam, batch):
-        pieces = [[vocabulary.pieces[i] for i in each] for each in vocabulary.encode(texts)]
-        cap = 2 * max(map(len, pieces)) + 12
+    def theirs(peer, batch, texts, beam):
+        sources = [[pieces[i] for i in each] for each in tokenizer.encode_sources(texts)]
+        cap = 2 * max(map(len, sources)) + 10
         results = peer.translate_batch(
-            pieces, beam_size=beam, max_batch_size=batch, max_decoding_length=cap
+            sources, beam_size=beam, max_batch_size=batch, max_decoding_length=cap
         )
-        return [vocabulary.decode([ids[p] for p in result.hypotheses[0]]) for result in results]
+        return [tokenizer.target.decode([ids[p] for p in each.hypotheses[0]]) for each in results]
 
-    texts = list(dict.fromkeys(lines(bench.tatoeba / "test.en")))  # we translate repeats only once
-    for beam, target in ((1, "1x"), (4, "1.5x")):
-        mine = min(_seconds(ours.translate_many, texts, beam) for _ in range(2))
-        best = min(_seconds(theirs, p, texts, beam, batch) for p in peers for batch in (32, 128))
-        figure = f"{len(texts) / mine:,.0f} against {len(texts) / best:,.0f}: {best / mine:.2f}x"
-        report(f"Sentences/s, beam {beam}, ours against CTranslate2's", figure, target)
-    for beam in (1, 4):
-        mine = statistics.median(_seconds(ours.translate, text, beam) for text in texts[:60])
-        best = min(
-            statistics.median(_seconds(theirs, peer, [text], beam, 1) for text in texts[:60])
-            for peer in peers
-        )
-        figure = f"{mine * 1e3:.1f} ms against {best * 1e3:.1f} ms: {mine / best:.1f}x the time"
-        report(f"One sentence, beam {beam}", figure, "at most 4x")
+    def compared(what, unit, measure, contenders):
+        """CTranslate2 counts with the best of its `contenders`."""
+        fp32, int8 = (measure(each.translate_many) for each in ours)
+        best = min(measure(partial(theirs, *each)) for each in contenders)
+        figures = "{:,.1f}, {:,.1f}, {:,.1f}".format(*map(unit, (fp32, int8, best)))
+        report(what, f"{figures}: {best / fp32:.2f}x and {best / int8:.2f}x its speed")
+
+    short = list(dict.fromkeys(lines(bench.tatoeba / "test.en")))  # we translate repeats only once
+    verses = lines(bench.unpacked("bible-split") / "test.en")
+    for translator in ours:
+        translator.translate(short[-1])  # loads what is loaded late
+    for name, texts in (("short", short[:1000]), ("long", verses[:200])):
+        for beam in (1, 4):
+            compared(
+                f"A file of {name} lines, beam {beam}, lines a second",
+                lambda seconds: 1 / seconds,
+                partial(_seconds_a_line, texts, beam),
+                [(peers[0], batch) for batch in (32, 128)],
+            )
+            compared(
+                f"One {name} line, beam {beam}, milliseconds",
+                lambda seconds: seconds * 1e3,
+                partial(_median_seconds, texts[:20], beam),
+                [(peer, 1) for peer in peers],
+            )
 
 
-def _seconds(function, *arguments):
+def _seconds_a_line(texts, beam, translate):
     started = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - started
+    translate(texts, beam)
+    return (time.perf_counter() - started) / len(texts)
+
+
+def _median_seconds(texts, beam, translate):
+    return statistics.median(_seconds_a_line([text], beam, translate) for text in texts)

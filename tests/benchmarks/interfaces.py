@@ -1,5 +1,6 @@
 """Every command and screen as a user meets it: whole processes, on small and large inputs."""
 
+import dataclasses
 import fcntl
 import json
 import os
@@ -38,40 +39,86 @@ LONG = (
     "old house by the river, buy a small red car and travel with his friends through the "
     "mountains until the end of the summer."
 )
-MANY_RUNS = 200
+MANY_RUNS, MANY_STEPS = 1_000, 1_000_000
 
 
 def commands(bench):
-    """The seconds of each command. Multi30k is the large input."""
-    large, few = bench.corpora / "multi30k", bench.scratch / "few.txt"
-    few.write_text("A dog runs.\n")
-    model = "--model", "plain"
+    """The seconds of each command, on a small input and on a large one."""
+    bench = dataclasses.replace(bench, scratch=bench.scratch / "commands")  # for runs of its own
+    bench.scratch.mkdir()
+    files = _inputs(bench)
 
-    def show(what, finished):
-        report(what, f"{finished.seconds:.2f} s")
+    def show(what, *arguments, stdin=None):
+        before = sum(os.times()[2:4])
+        seconds = bench.attentui(*arguments, stdin=stdin and files[stdin]).seconds
+        report(what, f"{seconds:5.2f} s, {sum(os.times()[2:4]) - before:5.2f} s of CPU")
 
-    show("--help", bench.attentui("--help"))
-    show("doctor", bench.attentui("doctor"))
-    show("inspect, 30,000 pairs", bench.attentui("inspect", large))
-    show(
-        "inspect, 119,000 pairs in a zip", bench.attentui("inspect", bench.corpora / "spa-eng.zip")
+    for command in ("--help", "doctor", "cache"):
+        show(command, command)
+    for name in ("small", "large"):
+        data = "--data", files[name], "--langs", "en-es"
+        size = f"{len(lines(files[name])):,} pairs"
+        show(f"inspect, {size}", "inspect", *data[1:])
+        for run, cache in ((f"{name}-cold", "nothing cached"), (name, "cached")):
+            command = "train", "--plain", "--name", run, "--steps", 1, *data
+            show(f"train one step, {size}, {cache}", *command)
+        show(f"resume for 20 steps, {size}", "resume", name, "--plain", "--steps", 20)
+
+    for precision in ("fp32", "int8"):
+        command = "translate", "--precision", precision
+        bench.attentui(*command, "Hello.")  # the first use of int8 converts the model
+        for text in ("one line", "2,000 short lines", "200 verses on one line"):
+            show(f"translate in {precision}, {text}", *command, stdin=text)
+    show("evaluate a model, 1,000 pairs", "evaluate", "--model", "pretrained", "--data",
+         bench.tatoeba, "--split", "dev")  # fmt: skip
+    for size in ("1,000", "50,000"):
+        ref, first, second = (files[f"{size} {name}"] for name in ("ref", "first", "second"))
+        command = "evaluate", "--ref", ref, "--hyp", first, "--hyp", second
+        show(f"evaluate two files of {size} lines", *command)
+
+    def export(model, kind, size=""):
+        out = bench.scratch / f"{model}.{kind}"
+        show(f"export {kind}{size}", "export", model, "--format", kind, "--out", out)
+
+    for kind in ("model", "huggingface", "ctranslate2"):
+        export("pretrained", kind)
+    show("runs, 4", "runs")
+    _lengthen(bench, "small", "long", MANY_STEPS)
+    for run, size in (("small", "21 steps"), ("long", f"{MANY_STEPS:,} steps")):
+        export(run, "csv", f", {size}")
+        export(run, "png", f", {size}")
+        show(f"report, {size}", "report", run, "--out", bench.scratch / f"report-{run}")
+    _multiply(bench, "small", MANY_RUNS)
+    show(f"runs, {MANY_RUNS:,}", "runs")
+
+
+def _inputs(bench):
+    """Files by name. The large corpus has short pairs, the same two by two, and verses."""
+    bible = bench.unpacked("bible-split")
+    english, spanish = (
+        [*short, *map(" ".join, pairwise(short)), *lines(bible / f"train.{language}")]
+        for language in ("en", "es")
+        for short in [lines(bench.tatoeba / f"train.{language}")]
     )
-    for name, cache in (("cold", "nothing cached"), ("plain", "cached")):
-        show(
-            f"train, one step, {cache}", bench.train(name, "--steps", 1, data=large, langs="en-de")
-        )
-    show("resume, 100 steps", bench.attentui("resume", "plain", "--plain", "--steps", 100))
-    show("runs", bench.attentui("runs"))
-    show("translate, one line", bench.attentui("translate", stdin=few))
-    show("translate, 2,000 lines", bench.attentui("translate", stdin=bench.tatoeba / "test.en"))
-    show("evaluate, 1,000 pairs", bench.attentui("evaluate", *model))
-    for kind in ("model", "ctranslate2", "csv", "png"):
-        out = bench.scratch / f"exported.{kind}"
-        show(f"export {kind}", bench.attentui("export", "plain", "--format", kind, "--out", out))
+    pairs = list(map("\t".join, zip(english, spanish, strict=True)))
+    texts = {
+        "small": pairs[::130],
+        "large": pairs,
+        "one line": [SHORT],
+        "2,000 short lines": lines(bench.tatoeba / "test.en"),
+        "200 verses on one line": [" ".join(lines(bible / "test.en")[:200])],
+    }
+    for size in (1_000, 50_000):
+        for name, lost in (("ref", " "), ("first", " de "), ("second", " la ")):
+            texts[f"{size:,} {name}"] = [line.replace(lost, " ") for line in spanish[:size]]
+    files = {name: bench.scratch / f"input-{index}.txt" for index, name in enumerate(texts)}
+    for name, file in files.items():
+        file.write_text("\n".join(texts[name]) + "\n", encoding="utf-8")
+    return files
 
 
 def workbench(bench):
-    """The app at 80x24, in a pseudo-terminal, on a run that is training with default settings."""
+    """The app at 80x24, in a pseudo-terminal, on a run with default settings, then on many."""
     options = "--data", bench.tatoeba, "--langs", "en-es", "--minutes", 3, "--detach"
     bench.attentui("train", "--name", "watched", *options)
     try:
@@ -79,14 +126,17 @@ def workbench(bench):
             time.sleep(0.5)
         _watch(bench)
         bench.attentui("resume", "watched", "--detach")
-        _open_screens(bench, "1 run, short sentence", SHORT)
+        print("Beside training, with one run and a short sentence:")
+        _open_screens(bench, "watched", SHORT)
+        _stop_runs(bench)
         _multiply(bench, "watched", MANY_RUNS)
-        _open_screens(bench, f"{MANY_RUNS} runs, long sentence", LONG)
+        _lengthen(bench, "watched", "long", MANY_STEPS)
+        print(f"With {MANY_RUNS:,} stopped runs, {MANY_STEPS:,} steps and a long sentence:")
+        with opened(bench, "attach", "long") as app:
+            report("Attach, until plotted", f"{app.until('[⠁-⣿]'):.2f} s", "2 s")
+        _open_screens(bench, "long", LONG)
     finally:
         _stop_runs(bench)
-    _lengthen(bench, "watched", "long", 1_000_000)
-    with opened(bench, "attach", "long") as app:
-        report("Attach to a million steps, until plotted", f"{app.until('[⠁-⣿]'):.2f} s", "2 s")
 
 
 def _watch(bench):
@@ -117,11 +167,11 @@ def _watch(bench):
         report("Paused", f"{share:.1%} of a core, {app.received - received} bytes", "2%, none")
 
 
-def _open_screens(bench, size, sentence):
+def _open_screens(bench, run, sentence):
     """In an app of its own, so that the first time is the first."""
-    with opened(bench, "attach", "watched") as app:
+    with opened(bench, "attach", run) as app:
         app.until("Translate")
-        app.until(r"watched, step \d", f"{sentence}\r", patience=30)
+        app.until(rf"{run}, step \d", f"{sentence}\r", patience=30)
         app.listen(3)  # a look at the map, in which the app loads its other screens
         for screen, (key, content) in SCREENS.items():
             waits = []
@@ -129,8 +179,7 @@ def _open_screens(bench, size, sentence):
                 waits.append(app.until(content, key) * 1e3)
                 app.listen(2 if screen == "new run" else 0.4)  # it goes on to read a corpus
                 app.listen(0.4, "\x1b")
-            report(f"Open {screen}, {size}", "{:.0f} ms, again {:.0f} ms".format(*waits), "100 ms")
-    _stop_runs(bench, but="watched")
+            report(f"Open {screen}", "{:.0f} ms, again {:.0f} ms".format(*waits), "100 ms")
 
 
 class Terminal:
@@ -179,9 +228,9 @@ def _speed(bench, wait):
     return sum(b["tokens"] for _, b in pairs) / sum(b["seconds"] - a["seconds"] for a, b in pairs)
 
 
-def _stop_runs(bench, but=None):
+def _stop_runs(bench):
     for run in list_runs(bench.scratch / "runs"):
-        if run.status().live and run.name != but:
+        if run.status().live:
             bench.attentui("stop", run.name)
 
 
