@@ -35,7 +35,8 @@ class Shape(NamedTuple):
 
 _LADDER = (
     Shape(64, 128, 2, 2, 1),
-    Shape(96, 192, 3, 2, 1),
+    Shape(96, 192, 3, 1, 1),
+    Shape(128, 256, 4, 1, 1),
     Shape(128, 256, 4, 2, 1),
     Shape(160, 320, 4, 2, 1),
     Shape(192, 384, 4, 3, 1),
@@ -46,7 +47,7 @@ _LADDER = (
 )
 # A model is worth its size if it gets to see this many. A small one needs fewer, since so much of
 # what it can learn comes with its starting embeddings.
-_TOKENS_PER_PARAMETER, _SMALL = 3.0, 1.4e6
+_TOKENS_PER_PARAMETER, _SMALL = 3.0, 6e5
 _PARAMETERS_PER_CORPUS_TOKEN = 8  # past this, a model only memorises its corpus
 _BYTES_PER_TOKEN = 3.5
 

@@ -14,11 +14,11 @@ from torch import Tensor, nn
 
 from engine.batching.dataset import Dataset, Ints
 from engine.model import Transformer
-from engine.model.transformer import MultiHeadAttention
 
 _MOST_MEETINGS = 10_000_000  # of a source token with a target token
 _MOST_NEIGHBOURS = 1_000_000  # tokens of each side
 _ROLE_RANK, _ROLE_WEIGHT = 32, 0.5
+_FREQUENCY_WEIGHT = 0.11
 _RANDOM_SHARE = 0.2  # keeps apart the tokens that the counts cannot tell apart
 
 
@@ -33,11 +33,9 @@ def cooccurrence_init(model: Transformer, dataset: Dataset) -> None:
     vectors = nn.functional.normalize(meanings + _ROLE_WEIGHT * roles)
     table.copy_(nn.functional.normalize(vectors.lerp(table, _RANDOM_SHARE)))
 
-    # Cross-attention starts by passing on what it looks at unchanged, which is then useful.
-    for layer in model.decoder:
-        attention = layer.get_submodule("cross_attention.sublayer")
-        if isinstance(attention, MultiHeadAttention) and not model.config.parts:
-            attention.output.weight.copy_(nn.init.orthogonal_(attention.value.weight).T)
+    # There is no output bias, so one channel says how often each token is written.
+    frequency = np.log1p(np.bincount(dataset.target.ids[:_MOST_NEIGHBOURS], minlength=size))
+    table[:, -1] = _FREQUENCY_WEIGHT * torch.from_numpy(frequency - frequency.mean())
 
 
 def _spread(vectors: Tensor, width: int) -> Tensor:

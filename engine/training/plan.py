@@ -31,6 +31,7 @@ from engine.text.tokenizer import Tokenizer
 from engine.training.cooccurrence_init import cooccurrence_init
 from engine.training.placement import hardware_on_resume, reserve_device, runs_sharing_cores
 from engine.training.ranks import own_rank_info
+from engine.training.word_for_word_init import word_for_word_init
 
 _TOKENIZER_SETTINGS = ("tokens", "vocab_size", "min_count", "max_length")
 _FREE_IN_FINE_TUNING = ("dropout", "inner_dropout")
@@ -86,6 +87,7 @@ class Plan:
         model = build_model(self.config.model, self.sizes, self.code)
         if self.config.training.word_alignment_start:
             cooccurrence_init(model, dataset)
+            word_for_word_init(model)
         return model
 
 
