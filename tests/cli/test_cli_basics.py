@@ -21,27 +21,6 @@ def test_help_and_the_list_of_runs_load_nothing_heavy(own_run, argument, said):
     assert all(name in done.stdout for name in said)
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        "with torch.device('meta'): assert torch.empty(3).is_meta",
-        pytest.param(
-            "torch.compile(torch.abs, backend='eager')(torch.ones(3))", marks=pytest.mark.slow
-        ),
-    ],
-)
-def test_meta_kernels_are_loaded_only_when_they_are_needed(use):
-    script = f"""
-from engine.system.meta_kernels import defer_meta_kernels
-defer_meta_kernels()
-import sys, torch
-assert "torch._refs" not in sys.modules
-{use}
-assert "meta_table" in vars(torch._meta_registrations)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_every_command_takes_the_shared_options(attentui, name):
     assert {"--runs-dir", "--ascii"} <= set(attentui(name, "--help").out.split())

@@ -11,7 +11,6 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from engine.errors import UserError
 from engine.system.garbage import collect_less
-from engine.system.meta_kernels import defer_meta_kernels
 from engine.system.trust import trusting_code
 from tui.cli import (
     cache,
@@ -140,7 +139,6 @@ for _command in COMMANDS:
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     collect_less()
-    defer_meta_kernels()
     fit_streams()
     try:
         sys.exit(app(arguments, prog_name="attentui", standalone_mode=False) or 0)
