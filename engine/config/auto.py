@@ -37,7 +37,7 @@ _LADDER = (
     Shape(64, 128, 2, 2, 1),
     Shape(96, 192, 3, 1, 1),
     Shape(128, 256, 4, 1, 1),
-    Shape(128, 256, 4, 2, 1),
+    Shape(160, 320, 4, 1, 1),
     Shape(160, 320, 4, 2, 1),
     Shape(192, 384, 4, 3, 1),
     Shape(192, 384, 4, 3, 2),
@@ -47,12 +47,12 @@ _LADDER = (
 )
 # A model is worth its size if it gets to see this many. A small one needs fewer, since so much of
 # what it can learn comes with its starting embeddings.
-_TOKENS_PER_PARAMETER, _SMALL = 3.0, 6e5
+_TOKENS_PER_PARAMETER, _SMALL = 4.0, 6e5
 _PARAMETERS_PER_CORPUS_TOKEN = 8  # past this, a model only memorises its corpus
 _BYTES_PER_TOKEN = 3.5
 
 # Parameters times tokens a second, and the overhead of a token, counted as extra parameters.
-_SPEEDS = {"cpu": (8e9, 2e5), "mps": (1.5e11, 2e6), "cuda": (5e12, 5e6)}
+_SPEEDS = {"cpu": (6e9, 2.5e5), "mps": (1.5e11, 2e6), "cuda": (5e12, 5e6)}
 _DROPOUT_FROM_EPOCHS = {0: 0.0, 4: 0.05, 8: 0.1, 18: 0.2, 45: 0.3}
 
 

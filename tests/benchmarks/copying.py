@@ -55,7 +55,7 @@ def copying(bench):
     known = (bench.tatoeba / "train.en").read_text(encoding="utf-8")
     for augment in ("true", "false"):
         name = f"augment-{augment}"
-        bench.train(name, "--minutes", 2 * bench.minutes_factor, "--set", f"augment={augment}")
+        bench.train(name, "--minutes", 2, "--set", f"augment={augment}")
         report(f"{name}: test BLEU", f"{bench.bleu(name):.1f}")
         for what, (share, _) in probe(engine.load(bench.scratch / "runs" / name), known).items():
             report(f"{name}: {what}", f"{share:.0%}")

@@ -38,7 +38,7 @@ def halving(bench):
         scores = []
         for who, budget in ((bench, minutes / 2), (release, minutes)):
             name = f"{corpus}-{budget}-{seed}"
-            options = "--minutes", budget * bench.minutes_factor, "--seed", seed
+            options = "--minutes", budget, "--seed", seed
             who.train(name, *options, data=bench.corpora / corpus, cache=f"cache-{len(scores)}")
             scores.append(who.bleu(name))
         what = f"{corpus}, seed {seed}: ours at {minutes / 2:g} min, 0.1 at {minutes}"
