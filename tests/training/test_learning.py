@@ -14,6 +14,7 @@ from engine.fast import chunked_loss
 from engine.fast.fused_attention import FusedDotProduct
 from engine.fast.pooled_dropout import DropoutRng, PooledDropout
 from engine.fast.sampled_softmax import VocabularySampler
+from engine.model import Tokens
 from engine.model.transformer import ScaledDotProduct
 from engine.runs.history import HistoryReader
 from engine.text.special_tokens import PAD, UNKNOWN
@@ -102,6 +103,29 @@ def test_the_aligned_start_learns_faster_than_a_random_one():
         return np.mean([train_step(step, 0.5).loss.item() for step in range(1, 81)][-20:])
 
     assert loss_after_a_while(True) < loss_after_a_while(False) - 0.1
+
+
+@pytest.mark.parametrize("arch", ["fg", "preln"])
+def test_an_untrained_model_does_not_predict_the_token_that_it_is_fed(arch):
+    def share_of_echoes(aligned):
+        train_step, _ = new_step(arch=arch, d_model=64, word_alignment_start=aligned)
+        model, batch = train_step.model.eval(), make_batch(train_step.dataset, np.arange(50))
+        echoes = model.logits(model(batch.source, batch.target)).argmax(-1) == batch.target.ids
+        return echoes[batch.target.ids != PAD].float().mean()
+
+    assert share_of_echoes(True) < 0.2 and share_of_echoes(False) > 0.8
+
+
+def test_an_untrained_decoder_looks_at_the_token_after_the_one_that_it_is_fed():
+    train_step, _ = new_step(positions="relative", d_model=128, encoder_layers=1)
+    model, maps = train_step.model.eval(), []
+    attend = model.decoder[0].cross_attention.sublayer.attend
+    attend.register_forward_hook(lambda _module, _inputs, output: maps.append(output[1]))
+    ids = np.random.default_rng(0).choice(np.arange(50, model.sizes.source), (20, 8), replace=False)
+    sentences = Tokens.padded(ids.tolist(), torch.device("cpu"))
+    model(sentences, sentences)
+    looked_at = maps[0].mean(dim=1).argmax(-1)[:, :-1]
+    assert (looked_at == torch.arange(1, 8)).float().mean() > 0.8
 
 
 def test_pooled_dropout_drops_its_share_afresh_and_keeps_the_mean():
