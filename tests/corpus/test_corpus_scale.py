@@ -35,10 +35,7 @@ def test_a_large_corpus_loads_with_progress_in_bounded_memory(tmp_path, count, m
             print(*sides, sep="\t", file=file)
     printed = subprocess.check_output([sys.executable, "-c", LOAD, tmp_path / "big.tsv"])
     *facts, peak = json.loads(printed)
-    assert facts == [
-        count,
-        1000,
-        2000,
-        ["Done", "Finding duplicates", "Reading big.tsv", "Splitting"],
-    ]
+    opening = ["Opening big.tsv"] * (count > 1_000_000)  # a small file is open at once
+    tasks = ["Done", "Finding duplicates", *opening, "Reading big.tsv", "Splitting"]
+    assert facts == [count, 1000, 2000, tasks]
     assert peak < megabytes * 10**6
