@@ -79,7 +79,7 @@ def fit(
             return math.ceil(chosen["batch_sentences"] * sentence)
         tokens = 2048 * chosen["steps"] if chosen.get("steps") else affordable(shape)
         least = 2048 if published else 1024  # updating a large model takes long, so do it less
-        batch = max(1.1 * math.sqrt(tokens), least, 16 * sentence)
+        batch = max(512 + 1.1 * math.sqrt(tokens), least, 16 * sentence)
         if device != "cpu":  # it takes a large batch to fill a GPU, but a run needs its steps too
             most = math.inf if chosen.get("steps") else tokens / 1000
             batch = max(batch, min(32 * shape.d_model, most))
@@ -109,13 +109,13 @@ def fit(
     tokens, batch = affordable(shape), batch_tokens(shape)
     recipe = {
         **shape._asdict(),
-        "vocab_size": _vocabulary_size(min(corpus_tokens, 8 * tokens)),
+        "vocab_size": _vocabulary_size(min(corpus_tokens, 8 * tokens), tokens / corpus_tokens),
         "batch_tokens": batch,
         **_rates(chosen, shape, tokens, steps=chosen.get("steps") or tokens / batch),
         **_regularisation(chosen, shape, epochs=tokens / corpus_tokens),
         "word_alignment_start": True,
         # A GPU scores the whole vocabulary about as fast as a part of it.
-        "sampled_negatives": _rounded(batch / 6, 100) if device == "cpu" else 0,
+        "sampled_negatives": _rounded(batch / 5, 100) if device == "cpu" else 0,
         "dev_pairs": _dev_pairs(chosen, 300 if tokens < 5e6 else 1000),
         "patience": 10 if tokens / corpus_tokens >= (5 if chosen.get("init") else 20) else 0,
     }
@@ -162,9 +162,13 @@ def _dev_pairs(chosen: Settings, in_all: int) -> int:
     return max(100, in_all // (len(data.corpora) + len(data.dev)))
 
 
-def _vocabulary_size(tokens: float) -> int:
-    """A small corpus needs its common words whole: it is too small to teach their spelling."""
-    return _rounded(min(max(7.5 * math.sqrt(tokens), min(tokens / 10, 4000)), 32_000), 800)
+def _vocabulary_size(tokens: float, epochs: float) -> int:
+    """A small corpus needs its common words whole: it is too small to teach their spelling.
+
+    So does a short run, and a whole word starts out next to its translation.
+    """
+    size = (12 if epochs < 5 else 7.5) * math.sqrt(tokens)
+    return _rounded(min(max(size, min(tokens / 10, 4000)), 32_000), 800)
 
 
 def _rates(chosen: Settings, shape: Shape, tokens: float, steps: float) -> Settings:
