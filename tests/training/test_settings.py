@@ -103,6 +103,12 @@ def test_words_are_dropped_only_where_a_model_could_learn_its_corpus_by_heart():
     assert rate() > rate(epochs=5) == rate(preset="quick") == rate(dropout=0.0) == 0
 
 
+def test_a_short_run_gets_more_whole_words_and_fewer_dev_pairs():
+    short, long = chosen(minutes=0.3), chosen(minutes=60)
+    assert short.data.vocab_size > long.data.vocab_size
+    assert short.training.dev_pairs < 300 < long.training.dev_pairs
+
+
 def test_what_the_user_sets_is_never_chosen_for_them():
     config = chosen(minutes=60, heads=8, dropout=0.0, lr=1e-3)
     assert (config.model.heads, config.model.dropout, config.training.lr) == (8, 0.0, 1e-3)
