@@ -116,10 +116,11 @@ def fit(
         "word_alignment_start": True,
         # A GPU scores the whole vocabulary about as fast as a part of it.
         "sampled_negatives": _rounded(batch / 5, 100) if device == "cpu" else 0,
-        "dev_pairs": _dev_pairs(chosen, tokens, sentence),
+        "dev_pairs": _dev_pairs(chosen, _dev_pairs_in_all(chosen, tokens, sentence)),
         "patience": 10 if tokens / corpus_tokens >= (5 if chosen.get("init") else 20) else 0,
     }
-    if chosen.get("init"):  # it starts out good, so BLEU moves by less than its noise
+    # BLEU moves by less than its noise in a model that starts out good, and on a few dev pairs.
+    if chosen.get("init") or _dev_pairs_in_all(chosen, tokens, sentence) < 300:
         recipe["keep_best"] = "loss"
     if published:
         recipe |= _fine_tuning(chosen, corpus, steps=tokens / batch, epochs=tokens / corpus_tokens)
@@ -156,11 +157,14 @@ def _fine_tuning(chosen: Settings, corpus: CorpusSize, steps: float, epochs: flo
     }
 
 
-def _dev_pairs(chosen: Settings, tokens: float, sentence: float) -> int:
+def _dev_pairs_in_all(chosen: Settings, tokens: float, sentence: float) -> int:
+    """Evaluations come out of a budget of minutes, and long sentences are dear."""
+    most = 300 if tokens < 5e6 else 1000
+    return min(most, _rounded(0.003 * tokens / sentence, 50)) if chosen.get("minutes") else most
+
+
+def _dev_pairs(chosen: Settings, in_all: int) -> int:
     """Shared among the corpora and dev files, or a short run would have no time for a curve."""
-    in_all = 300 if tokens < 5e6 else 1000
-    if chosen.get("minutes"):  # evaluations come out of the budget, and long sentences are dear
-        in_all = min(in_all, _rounded(0.003 * tokens / sentence, 50))
     data = DataConfig(data=chosen.get("data", "demo"), dev=chosen.get("dev", []))
     return max(100, in_all // (len(data.corpora) + len(data.dev)))
 

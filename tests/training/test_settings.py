@@ -107,6 +107,7 @@ def test_a_short_run_gets_more_whole_words_and_fewer_dev_pairs():
     short, long = chosen(minutes=0.3), chosen(minutes=60)
     assert short.data.vocab_size > long.data.vocab_size
     assert short.training.dev_pairs < 300 < long.training.dev_pairs
+    assert (short.training.keep_best, long.training.keep_best) == ("loss", "bleu")
 
 
 def test_what_the_user_sets_is_never_chosen_for_them():
