@@ -82,10 +82,15 @@ def _values(number: str) -> list[str]:
 
 
 def _is_miscopied(number: str, copy: str) -> bool:
-    """The same digits, or all but one of three or more. Anything else may be a conversion."""
+    """The same digits, all but one of three or more, or just the first three or more.
+
+    Anything else may be a conversion.
+    """
     digits, copied = ([int(c) for c in text if c.isdecimal()] for text in (number, copy))
     shorter = [digits[:i] + digits[i + 1 :] for i in range(len(digits)) if 2 < len(digits) < 30]
-    return bool(digits) and ":" not in number + copy and copied in (digits, *shorter)
+    start, rest = digits[: len(copied)], digits[len(copied) :]
+    cut_short = len(copied) > 2 and copied == start and any(rest)  # zeros may go with the unit
+    return bool(digits) and ":" not in number + copy and (cut_short or copied in (digits, *shorter))
 
 
 def _count_spelled(number: int, text: str, language: str) -> int:

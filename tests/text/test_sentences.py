@@ -61,6 +61,7 @@ def test_a_number_written_differently_is_the_same_number(source, translation):
         ("٣ cats", "४ gatos", "lacks ٣ and has ४"),
         ("twenty cats", "30 gatos", "has 30"),
         ("at 5 p.m.", "a las 17", "lacks 5 and has 17"),
+        ("120,000 m", "120 km", "lacks 120,000 and has 120"),
         ("2.5 billion", "25亿", "lacks 2.5 and has 25"),
     ],
 )
@@ -70,7 +71,8 @@ def test_a_changed_or_lost_number_gets_a_notice(source, translation, fault):
 
 
 @pytest.mark.parametrize(
-    ("number", "copy"), [("1.50", "150"), ("0.125", "0125"), ("48213", "4813"), ("-5", "5")]
+    ("number", "copy"),
+    [("1.50", "150"), ("0.125", "0125"), ("48213", "4813"), ("-5", "5"), ("1,299.99", "1,299")],
 )
 def test_a_miscopied_number_is_put_right(number, copy):
     texts = f"{number} miles in 9 days", f"{copy} millas en 9 días"
