@@ -130,6 +130,7 @@ _SMALL_MODEL: Settings = {
     "label_smoothing": 0.0,
     "sampled_negatives": 0,
     "dev_pairs": 200,
+    "keep_best": "bleu",
     "precision": "fp32",
 }
 

@@ -107,6 +107,7 @@ def fit(
         ]
         shape = worthwhile[-1] if worthwhile else _LADDER[0]
     tokens, batch = affordable(shape), batch_tokens(shape)
+    dev_pairs = _dev_pairs_in_all(chosen, tokens, sentence)
     recipe = {
         **shape._asdict(),
         "vocab_size": _vocabulary_size(min(corpus_tokens, 8 * tokens), tokens / corpus_tokens),
@@ -116,12 +117,11 @@ def fit(
         "word_alignment_start": True,
         # A GPU scores the whole vocabulary about as fast as a part of it.
         "sampled_negatives": _rounded(batch / 5, 100) if device == "cpu" else 0,
-        "dev_pairs": _dev_pairs(chosen, _dev_pairs_in_all(chosen, tokens, sentence)),
+        "dev_pairs": _dev_pairs(chosen, dev_pairs),
+        # BLEU moves by less than its noise in a model that starts out good, and on few pairs.
+        "keep_best": "loss" if chosen.get("init") or dev_pairs < 300 else "bleu",
         "patience": 10 if tokens / corpus_tokens >= (5 if chosen.get("init") else 20) else 0,
     }
-    # BLEU moves by less than its noise in a model that starts out good, and on a few dev pairs.
-    if chosen.get("init") or _dev_pairs_in_all(chosen, tokens, sentence) < 300:
-        recipe["keep_best"] = "loss"
     if published:
         recipe |= _fine_tuning(chosen, corpus, steps=tokens / batch, epochs=tokens / corpus_tokens)
     return recipe
