@@ -217,6 +217,7 @@ def test_all_ranks_switch_off_what_fails_on_one(monkeypatch, tmp_path):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
 
     def be_rank(rank):
+        torch.set_num_threads(1)  # those that an earlier test started did not survive the fork
         world = DistributedContext.join(RankInfo(rank, 2))
         if rank:
             setattr(*in_half_precision(fail))
